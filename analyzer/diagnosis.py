@@ -1,0 +1,47 @@
+"""What the analyzer concludes. Standard library only, so that a healthy run never pays for the rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Confidence = Literal["high", "medium", "low"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One deciding line, with secrets redacted. `line` counts from 1 in the original log."""
+
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The root cause of one log.
+
+    `details` holds validated values from the log, such as `port`, `address` and `interface`.
+    """
+
+    cause: str
+    confidence: Confidence
+    summary: str
+    signature: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    advice: tuple[str, ...] = ()
+    rank: int | None = None
+    host: str | None = None
+    details: Mapping[str, str] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form that `ddp-watch triage --json` prints."""
+        return {
+            "cause": self.cause,
+            "confidence": self.confidence,
+            "signature": self.signature,
+            "summary": self.summary,
+            "evidence": [{"line": item.line, "text": item.text} for item in self.evidence],
+            "advice": list(self.advice),
+            "rank": self.rank,
+            "host": self.host,
+            "details": dict(self.details),
+        }

@@ -1,0 +1,1 @@
+"""Turns a diagnosis into a verified run: supervise, probe, fix, verify."""

@@ -1,0 +1,1 @@
+"""What is known: the causes, and the rules that recognise them."""
