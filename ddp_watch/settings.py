@@ -1,0 +1,113 @@
+"""Settings, from flags, then `DDP_WATCH_*` variables, then `ddp-watch.toml`."""
+
+import math
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import platformdirs
+
+from ddp_watch.remediate.options import Options
+
+_FILE_NAME = "ddp-watch.toml"
+_WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+
+
+class SettingsError(click.UsageError, ValueError):
+    """A setting has no usable value. The message says which, and where it was set."""
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    report: Path | None = None
+    quiet: bool = False
+
+
+def _switch(value: Any, _base: Path) -> bool:
+    if str(value).lower() not in _WORDS:
+        raise ValueError("true or false")
+    return _WORDS[str(value).lower()]
+
+
+def _count(value: Any, _base: Path) -> int:
+    if not str(value).isdecimal() or int(value) < 1:
+        raise ValueError("a whole number of at least 1")
+    return int(value)
+
+
+def _seconds(value: Any, _base: Path) -> float:
+    try:
+        seconds = float(str(value))
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise ValueError("a number of seconds")
+    return seconds
+
+
+def _path(value: Any, base: Path) -> Path:
+    if not isinstance(value, str | os.PathLike) or not str(value):
+        raise ValueError("a path")
+    return base / Path(value).expanduser()
+
+
+def _paths(value: Any, base: Path) -> tuple[Path, ...]:
+    items = str(value).split(os.pathsep) if isinstance(value, str | os.PathLike) else value
+    if not isinstance(items, list | tuple):
+        raise ValueError("a list of paths")
+    return tuple(_path(item, base) for item in items)
+
+
+_PARSERS: dict[str, Callable[[Any, Path], Any]] = {
+    "home": _path,
+    "max_attempts": _count,
+    "no_fix": _switch,
+    "resumable": _switch,
+    "max_lost": _seconds,
+    "rules": _paths,
+    "report": _path,
+    "quiet": _switch,
+}
+
+
+def load_settings(**flags: Any) -> Settings:
+    """A flag whose value is None was not given."""
+    here = Path.cwd()
+    values: dict[str, Any] = {"home": platformdirs.user_data_path("ddp-watch", appauthor=False)}
+    for file in (platformdirs.user_config_path("ddp-watch", appauthor=False) / _FILE_NAME, here / _FILE_NAME):
+        for key, value in _read(file).items():
+            values[key.replace("-", "_")] = _parse(key.replace("-", "_"), value, f"{file}: {key}", file.parent)
+    for name in _PARSERS:
+        if value := os.environ.get(variable := f"DDP_WATCH_{name.upper()}"):
+            values[name] = _parse(name, value, variable, here)
+    for name, value in flags.items():
+        if value is not None:
+            values[name] = _parse(name, value, f"--{name.replace('_', '-')}", here)
+    return Settings(**values)
+
+
+def _parse(name: str, value: Any, origin: str, base: Path) -> Any:
+    if name not in _PARSERS:
+        known = ", ".join(sorted(known.replace("_", "-") for known in _PARSERS))
+        raise SettingsError(f"{origin} is not a setting; the settings are {known}")
+    try:
+        return _PARSERS[name](value, base)
+    except ValueError as expected:
+        raise SettingsError(f"{origin} must be {expected}, not {value!r}") from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    if not os.path.isfile(file):
+        return {}
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return dict(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"{file} cannot be read: {error}") from None

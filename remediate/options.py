@@ -1,0 +1,14 @@
+"""What the user can set about a watched run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Options:
+    home: Path
+    max_attempts: int = 4
+    no_fix: bool = False
+    resumable: bool = False
+    max_lost: float = 300.0
+    rules: tuple[Path, ...] = ()
