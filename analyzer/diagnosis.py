@@ -19,7 +19,8 @@ class Evidence:
 class Diagnosis:
     """The root cause of one log.
 
-    `details` holds validated values from the log, such as `port`, `address` and `interface`.
+    `details` holds validated values from the log, such as `port`, `address` and `interface`. `rank` and `host` failed
+    first. `consequences` are the failures that followed, and `harmless` explains alarming lines that are no fault.
     """
 
     cause: str
@@ -31,6 +32,8 @@ class Diagnosis:
     rank: int | None = None
     host: str | None = None
     details: Mapping[str, str] = field(default_factory=dict)
+    consequences: tuple[str, ...] = ()
+    harmless: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The form that `ddp-watch triage --json` prints."""
@@ -44,4 +47,6 @@ class Diagnosis:
             "rank": self.rank,
             "host": self.host,
             "details": dict(self.details),
+            "consequences": list(self.consequences),
+            "harmless": list(self.harmless),
         }

@@ -1,0 +1,37 @@
+"""The rules, ready to match. They are loaded once per process, and each pattern is compiled when first needed."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+from ddp_watch.analyzer import exits, facts
+from ddp_watch.analyzer.anchors import AnchorFinder, best_finder
+from ddp_watch.signatures.loader import RuleSet, load_rules
+from ddp_watch.signatures.models import Rule
+
+# These keep the failures that no rule describes, and those whose own anchor a wrap or a colour code has split.
+_FAILURE_ANCHORS = ("Traceback (most", "Error", "Exception", "NCCL WARN", "terminate called")
+
+
+class Catalog:
+    def __init__(self, rule_set: RuleSet, make_finder: Callable[[Sequence[bytes]], AnchorFinder] = best_finder) -> None:
+        self.advice = rule_set.advice
+        self.exit_rules = [rule for rule in rule_set.rules if rule.exit]
+        self._by_anchor: dict[str, list[Rule]] = {}
+        for rule in rule_set.rules:
+            for anchor in rule.anchors:
+                self._by_anchor.setdefault(anchor, []).append(rule)
+        anchors = (*self._by_anchor, *_FAILURE_ANCHORS, *exits.ANCHORS, *facts.ANCHORS)
+        self.finder = make_finder([anchor.encode() for anchor in anchors])
+
+    def anchors_in(self, text: str) -> set[str]:
+        return {anchor.decode() for anchor in self.finder.present(text.encode())}
+
+    def rules_for(self, anchors: set[str]) -> list[Rule]:
+        rules = {rule.id: rule for anchor in anchors for rule in self._by_anchor.get(anchor, ())}
+        return [rules[rule_id] for rule_id in sorted(rules)]
+
+
+@cache
+def load_catalog(rule_folders: tuple[Path, ...] = ()) -> Catalog:
+    return Catalog(load_rules(rule_folders))

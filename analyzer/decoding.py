@@ -1,0 +1,120 @@
+"""Brings a saved log to bytes in which ASCII is ASCII, which is all that scanning needs."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+SNIFF_BYTES = 4096
+_READ_BYTES = 256 * 1024
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_GZIP_MAGIC = b"\x1f\x8b"
+_BINARY_MAGIC = (
+    b"PK\x03\x04",
+    b"\x7fELF",
+    b"\x89PNG",
+    b"\x89HDF",
+    b"\x93NUMPY",
+    b"%PDF-",
+    b"\xff\xd8\xff",
+    _GZIP_MAGIC,
+)
+_CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+
+
+class UnreadableLogError(ValueError):
+    """The input is binary, or its compression is damaged."""
+
+
+class BinaryLogError(UnreadableLogError):
+    """The input is not text."""
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) * 0.35 and min(even, odd) < len(head) * 0.05:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def _is_binary(head: bytes) -> bool:
+    if head.startswith(_BINARY_MAGIC) or head[257:263] in (b"ustar\0", b"ustar "):
+        return True
+    if encoding := _wide_encoding(head):
+        head = codecs.decode(head, encoding, "replace").encode()
+    # NULs alone prove nothing: crashes and network file systems leave runs of them in real logs.
+    content = head.replace(b"\0", b"")
+    controls = len(content) - len(content.translate(None, _CONTROL_BYTES))
+    return controls > max(2, len(content) * 0.03) or (bool(head) and not content)
+
+
+def read_log(source: BinaryIO, name: str) -> Iterator[bytes]:
+    """The chunks of a log that may be gzipped. Raises `UnreadableLogError`, which names it."""
+    head = source.read(SNIFF_BYTES)
+    reader: BinaryIO | gzip.GzipFile = source
+    try:
+        if head.startswith(_GZIP_MAGIC):
+            reader = gzip.GzipFile(fileobj=io.BufferedReader(_Rejoined(head, source)))
+            head = reader.read(SNIFF_BYTES)
+        if _is_binary(head):
+            raise BinaryLogError(f"{name}: a binary file, not a log")
+        yield head
+        while chunk := reader.read(_READ_BYTES):
+            yield chunk
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UnreadableLogError(f"{name}: damaged gzip data ({error})") from None
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe cannot seek."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head = io.BytesIO(head)
+        self._rest = rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class Transcoder:
+    """Turns UTF-16 and UTF-32 into UTF-8. Code pages pass through, because every anchor is ASCII."""
+
+    def __init__(self) -> None:
+        self._head: bytes | None = b""
+        self._decoder: codecs.IncrementalDecoder | None = None
+
+    def convert(self, chunk: bytes) -> bytes:
+        if self._head is not None:
+            self._head += chunk
+            if len(self._head) < SNIFF_BYTES:
+                return b""
+            chunk, self._head = self._head, None
+            if encoding := _wide_encoding(chunk[:SNIFF_BYTES]):
+                self._decoder = codecs.getincrementaldecoder(encoding)("replace")
+        return _without_nuls(self._decoder.decode(chunk).encode() if self._decoder else chunk)
+
+    def held_back(self) -> bytes:
+        """The start of a log that is still too short for `convert` to settle its encoding."""
+        head = self._head or b""
+        encoding = _wide_encoding(head)
+        return _without_nuls(codecs.decode(head, encoding, "replace").encode() if encoding else head)
+
+
+def _without_nuls(data: bytes) -> bytes:
+    # This also makes readable the UTF-16 that PowerShell's `>>` appends to a file in another encoding.
+    return data.replace(b"\0", b"") if b"\0" in data else data

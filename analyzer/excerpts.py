@@ -1,0 +1,127 @@
+"""Reduces a log of any size to a bounded set of excerpts: its start, its end, and what surrounds its anchors.
+
+The log is cut into blocks at fixed offsets, so the excerpts do not depend on the chunks that it arrives in.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ddp_watch.analyzer.anchors import AnchorFinder
+
+BLOCK_BYTES = 512 * 1024
+RADIUS = 8 * 1024
+_EDGE_BYTES = 4 * 1024
+_FIRST_KEPT = 12
+_LAST_KEPT = 4
+_LOOKED_AT_PER_BLOCK = 64
+_WORDING_BYTES = 120
+
+
+class Excerpt(NamedTuple):
+    offset: int
+    line: int
+    data: bytes
+
+
+@dataclass
+class _Sample:
+    """What is kept of one anchor: the first hit of each wording, and the latest hits."""
+
+    wordings: set[bytes] = field(default_factory=set)
+    first: list[Excerpt] = field(default_factory=list)
+    last: list[Excerpt] = field(default_factory=list)
+
+    def copy(self) -> "_Sample":
+        return _Sample(set(self.wordings), list(self.first), list(self.last))
+
+
+class ExcerptCollector:
+    def __init__(self, finder: AnchorFinder) -> None:
+        self._finder = finder
+        self._samples: dict[bytes, _Sample] = {}
+        self._head = b""
+        # The buffer starts at `_offset`, on `_line`. Its first `_margin` bytes are scanned, and kept as context.
+        self._buffer = bytearray()
+        self._offset = 0
+        self._line = 1
+        self._margin = 0
+
+    def feed(self, data: bytes) -> None:
+        for start in range(0, len(data), BLOCK_BYTES):
+            self._buffer += data[start : start + BLOCK_BYTES]
+            while len(self._buffer) >= (end := self._margin + BLOCK_BYTES) + RADIUS:
+                window = bytes(memoryview(self._buffer)[: end + RADIUS])
+                self._head = self._head or window[:_EDGE_BYTES]
+                self._scan(window, end, self._samples)
+                passed = end - RADIUS
+                self._line += window.count(b"\n", 0, passed)
+                self._offset += passed
+                self._margin = RADIUS
+                del self._buffer[:passed]
+
+    def excerpts(self, unfed: bytes = b"") -> list[Excerpt]:
+        """The excerpts so far, in order and disjoint, as if the log ended with `unfed`. Feeding may go on."""
+        window = bytes(self._buffer) + unfed
+        if self._offset == 0 and b"\n" not in window:
+            window = window.replace(b"\r", b"\n")
+        samples = {anchor: sample.copy() for anchor, sample in self._samples.items()}
+        self._scan(window, len(window), samples)
+        tail = max(0, len(window) - _EDGE_BYTES)
+        kept = {
+            Excerpt(0, 1, self._head or window[:_EDGE_BYTES]),
+            Excerpt(self._offset + tail, self._line + window.count(b"\n", 0, tail), window[tail:]),
+        }
+        for sample in samples.values():
+            kept.update(sample.first, sample.last)
+        return list(_merged(sorted(kept)))
+
+    def _scan(self, window: bytes, end: int, samples: dict[bytes, _Sample]) -> None:
+        chosen = []
+        for anchor in self._finder.present(window):
+            sample = samples.setdefault(anchor, _Sample())
+            limit = end + len(anchor) - 1
+            first = list(_new_wordings(window, anchor, self._margin, limit, sample.wordings))
+            chosen.append((sample, first, _last_hits(window, anchor, self._margin, limit)))
+        excerpts = self._cut(window, {hit for _, first, last in chosen for hit in first + last})
+        for sample, first, last in chosen:
+            sample.first += [excerpts[hit] for hit in first]
+            sample.last = [*sample.last, *(excerpts[hit] for hit in last)][-_LAST_KEPT:]
+
+    def _cut(self, window: bytes, hits: set[int]) -> dict[int, Excerpt]:
+        excerpts = {}
+        line, counted = self._line, 0
+        for hit in sorted(hits):
+            start = max(0, hit - RADIUS)
+            line += window.count(b"\n", counted, start)
+            counted = start
+            excerpts[hit] = Excerpt(self._offset + start, line, window[start : hit + RADIUS])
+        return excerpts
+
+
+def _new_wordings(window: bytes, anchor: bytes, start: int, end: int, seen: set[bytes]) -> Iterator[int]:
+    for _ in range(_LOOKED_AT_PER_BLOCK):
+        if len(seen) >= _FIRST_KEPT or (hit := window.find(anchor, start, end)) < 0:
+            return
+        wording = window[hit : hit + _WORDING_BYTES].partition(b"\n")[0].translate(None, b"0123456789")
+        if wording not in seen:
+            seen.add(wording)
+            yield hit
+        start = hit + len(anchor)
+
+
+def _last_hits(window: bytes, anchor: bytes, start: int, end: int) -> list[int]:
+    hits: list[int] = []
+    while len(hits) < _LAST_KEPT and (end := window.rfind(anchor, start, end)) >= 0:
+        hits.append(end)
+    return hits[::-1]
+
+
+def _merged(excerpts: list[Excerpt]) -> Iterator[Excerpt]:
+    offset, line, data = 0, 1, bytearray()
+    for excerpt in excerpts:
+        if excerpt.offset > offset + len(data):
+            yield Excerpt(offset, line, bytes(data))
+            offset, line, data = excerpt.offset, excerpt.line, bytearray()
+        data += excerpt.data[offset + len(data) - excerpt.offset :]
+    yield Excerpt(offset, line, bytes(data))

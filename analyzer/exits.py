@@ -1,0 +1,107 @@
+"""Reads how processes ended from the words of launchers, schedulers and shells."""
+
+import re
+from dataclasses import dataclass
+
+from ddp_watch.analyzer.passage import Passage
+from ddp_watch.analyzer.segments import Segment
+
+# Linux's numbers, since a log is seldom read on the kind of system that wrote it.
+_SIGNALS = {
+    1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE",
+    9: "SIGKILL", 10: "SIGUSR1", 11: "SIGSEGV", 12: "SIGUSR2", 13: "SIGPIPE", 14: "SIGALRM", 15: "SIGTERM",
+    24: "SIGXCPU", 25: "SIGXFSZ",
+}  # fmt: skip
+_WORDS = {
+    "Killed": "SIGKILL", "Terminated": "SIGTERM", "Aborted": "SIGABRT", "Segmentation fault": "SIGSEGV",
+    "Bus error": "SIGBUS", "Illegal instruction": "SIGILL", "Floating point exception": "SIGFPE",
+}  # fmt: skip
+_WORD = f"(?P<word>{'|'.join(_WORDS)})"
+_CODE = r"(?P<code>-?\d{1,10})\b"
+_RANK = r"(?P<rank>\d{1,7})"
+
+# Each pattern is tried only where its anchor occurs.
+_FORMS = [
+    (anchors, re.compile(pattern))
+    for anchors, pattern in (
+        (("exitcode",), rf"failed \(exitcode: {_CODE}\)(?: local_rank: (?P<local_rank>\d{{1,7}}))?"),
+        (("exitcode",), rf"(?:host ?: (?P<host>\S+) )?rank ?: {_RANK} \(local_rank: \d+\) "
+                        rf"(?:error_file: \S+ )?exitcode ?: {_CODE}"),
+        (("with return code",), rf"exits with return code = {_CODE}"),
+        (("terminated with ",), rf"[Pp]rocess (?:{_RANK}|with PID \d+) terminated with "
+                                rf"(?:signal (?P<name>SIG[A-Z0-9]+)|(?:exit )?code {_CODE})"),
+        (("died with <Signals",), r"died with <Signals\.(?P<name>SIG[A-Z0-9]+)"),
+        (("non-zero exit status",), rf"returned non-zero exit status {_CODE}"),
+        (("srun: error",), rf"srun: error: (?P<host>[\w.-]+): tasks? [\d,-]+: (?:Exited with exit code {_CODE}|{_WORD})"),
+        (("exited on signal",), rf"rank {_RANK} with PID \d+ on node (?P<host>\S+) exited on signal (?P<signal>\d\d?)"),
+        (("Exit code: ", "Exit Code: ", "with exit code", "exited with code"),
+         rf"(?:Exit [Cc]ode:|(?:exited|finished|failed|completed) with (?:exit )?code) {_CODE}"),
+        (("(core dumped)",), rf"{_WORD} \(core dumped\)"),
+        (("Fatal Python error",), rf"Fatal Python error: {_WORD}"),
+        (("Caught signal",), r"Caught signal (?P<signal>\d\d?) \("),
+        (tuple(_WORDS), rf"(?:line \d+: \d+|\[\d+\][+-]?) {_WORD}"),
+    )
+]  # fmt: skip
+_SHELL_NOTICE = re.compile(rf"{_WORD}(?:: \d+)?")
+_TORCHRUN_VERDICT = "Root Cause (first observed failure)"
+
+ANCHORS = tuple(anchor for anchors, _ in _FORMS for anchor in anchors)
+
+
+@dataclass(frozen=True, eq=False)
+class Exit:
+    """`status` is a signal's name, a Windows status such as 0xC0000005, or a number.
+
+    The exit that the caller reports has no place in the log. `first` marks the one that torchrun saw first.
+    """
+
+    status: str
+    passage: Passage | None = None
+    segment: Segment | None = None
+    column: int = 0
+    rank: int | None = None
+    local_rank: int | None = None
+    host: str | None = None
+    first: bool = False
+
+
+def status_of(code: int) -> str:
+    if code < -255 or code >= 0xC0000000:
+        return f"0x{code & 0xFFFFFFFF:08X}"
+    # A shell reports signal N as 128 + N.
+    return _SIGNALS.get(-code if code < 0 else code - 128, str(code))
+
+
+def read_exits(passage: Passage, present: set[str]) -> list[Exit]:
+    """`present` are the anchors that occur in the passage."""
+    exits = [
+        _exit(passage, match)
+        for anchors, pattern in _FORMS
+        if not present.isdisjoint(anchors)
+        for match in pattern.finditer(passage.text)
+    ]
+    if not present.isdisjoint(_WORDS):
+        exits += [
+            Exit(_WORDS[notice["word"]], passage, segment)
+            for segment in passage.segments
+            if (notice := _SHELL_NOTICE.fullmatch(segment.text))
+        ]
+    failures = (ending for ending in exits if ending.status != "0")
+    return sorted(failures, key=lambda ending: (ending.segment.order, ending.column) if ending.segment else ())
+
+
+def _exit(passage: Passage, match: re.Match[str]) -> Exit:
+    groups = {name: value for name, value in match.groupdict().items() if value}
+    if "word" in groups:
+        status = _WORDS[groups["word"]]
+    else:
+        status = groups.get("name") or status_of(int(groups.get("code") or f"-{groups['signal']}"))
+    return Exit(
+        status,
+        passage,
+        *passage.locate(match.end() - 1),
+        rank=int(groups["rank"]) if "rank" in groups else None,
+        local_rank=int(groups["local_rank"]) if "local_rank" in groups else None,
+        host=groups.get("host"),
+        first=_TORCHRUN_VERDICT in passage.text[max(0, match.start() - 120) : match.start()],
+    )

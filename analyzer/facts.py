@@ -1,0 +1,103 @@
+"""What a log says of the system that wrote it, and the checks that a value passes before it reaches advice."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+ANCHORS = ("NCCL version", "NCCL INFO Bootstrap")
+
+# The first that matches wins, so a tool comes before those that it runs.
+_LAUNCHERS = {
+    "accelerate": r"accelerate[/\\]commands|accelerate(?:\.exe)? launch|accelerate\.commands",
+    "deepspeed": r"deepspeed[/\\]launcher|launch\.py:\d+:(?:main|sigkill_handler)|^(?:\S*/)?deepspeed ",
+    "coqui": r"trainer\.distribute|--coqpit\.|trainer[/\\]utils[/\\]distributed\.py",
+    "torchrun": r"torchrun|torch[./\\]distributed[./\\](?:run|launch|elastic)\b|failed \(exitcode",
+    "lightning": r"lightning(?:_fabric|[/\\]pytorch|[/\\]fabric)?[/\\](?:strategies|trainer|utilities)",
+    "spawn": r"multiprocessing[./\\](?:spawn|process\.py)",
+    "mpirun": r"\bmpi(?:run|exec)\b",
+    "srun": r"\bsrun\b|slurmstepd",
+}
+_FRAMEWORKS = {
+    "sglang": r"sglang",
+    "vllm": r"vllm|Vllm|EngineCore",
+    "megatron": r"[Mm]egatron",
+    "inductor": r"_inductor|torchinductor|cudagraph_trees",
+    "transformers": r"transformers[/\\]train",
+}
+_SYSTEMS = {
+    "wsl": r"\bWSL|microsoft-standard",
+    "windows": r"\b[A-Z]:\\|WinError|system error: 100\d\d|\\torch\\|\.exe\b|\b[Oo]n Windows",
+    "macos": r"/Users/|/opt/homebrew|nodename nor servname|code: -48\b|rrno:? 48\b",
+}
+_VALUES = (
+    r"(?:[Tt]orch(?:[ _]version)?[\"']?(?: is|:|==|-)? ?[\"']?)(?P<torch>[12]\.\d{1,2}\.\d)",
+    r"NCCL version (?P<nccl>\d+\.\d+\.\d+)",
+    r"(?:NCCL version [\d.]+\+cuda|nvidia.nccl.cu|[Tt]orch[ =-]+[\d.]+\+cu|(?i:cuda version is ))(?P<nccl_cuda>1\d)",
+)
+_BOOTSTRAP = re.compile(r"Bootstrap ?: Using (?:\[0\])?(?P<interface>[\w.-]+):")
+_STORE = re.compile(
+    r"(?:address(?:es)? of|to connect to) \((?P<address>[^\s,]+), (?P<port>\d+)\)"
+    r"|\bport: (?P<bound>\d+),? useIpv6|failed to (?:bind to|listen on) \S+:(?P<listened>\d+) "
+)
+_NAME = r"[\w:.%\[\]][\w:.%\[\]-]{0,252}"
+_VALID = {
+    "port": r"\d{1,5}",
+    "address": _NAME,
+    "host": _NAME,
+    "interface": r"[\w^=][\w.:,^=@*-]{0,63}(?: [\w*-]{1,20}){0,3}",
+    "backend": r"[a-z][a-z0-9_]{1,15}",
+    "rank": r"\d{1,7}",
+}
+_ANY_OTHER = r"[\w .,:/+=@%<>\[\]()-]{1,120}"
+_STORE_CAUSES = ("port-in-use", "port-denied", "master-unreachable", "bad-hostname", "ranks-missing")
+
+
+def validated(values: Mapping[str, str]) -> dict[str, str]:
+    """The values that are what their names promise, and hold no quote, `$`, `;` or backtick."""
+    valid = {}
+    for name, value in values.items():
+        value = value.lower() if name == "backend" else value
+        if re.fullmatch(_VALID.get(name, _ANY_OTHER), value, re.ASCII) and (name != "port" or int(value) < 65536):
+            valid[name] = value
+    return valid
+
+
+def network_values(text: str, cause: str) -> dict[str, str]:
+    """The port, address or interface that the rest of the log names, for a message that does not."""
+    if cause == "wrong-interface" and (bootstrap := _BOOTSTRAP.search(text)):
+        return {"interface": bootstrap["interface"]}
+    if cause in _STORE_CAUSES and (store := _STORE.search(text)):
+        port = store["port"] or store["bound"] or store["listened"]
+        return {"port": port, "address": store["address"]} if store["address"] else {"port": port}
+    return {}
+
+
+class Surroundings:
+    """Each fact costs a search of the text, so only those that the advice asks for are looked up."""
+
+    def __init__(self, text: str, command: Sequence[str]) -> None:
+        self._text = text
+        self._command = " ".join(command)
+
+    def lookup(self, names: set[str]) -> dict[str, str]:
+        found = {}
+        for name, table in (("launcher", _LAUNCHERS), ("framework", _FRAMEWORKS), ("os", _SYSTEMS)):
+            if name in names and (value := _first(table, self._command) or _first(table, self._text)):
+                found[name] = value
+        system = found.setdefault("os", "linux")
+        found["loopback"] = {"windows": "Loopback Pseudo-Interface 1", "macos": "lo0"}.get(system, "lo")
+        for name, pattern in zip(("torch", "nccl", "nccl_cuda"), _VALUES, strict=True):
+            if name in names and (match := re.search(pattern, self._text)):
+                found[name] = match[name]
+        return found
+
+    def shell(self, system: str) -> str:
+        if system != "windows":
+            return "posix"
+        powershell = re.search(
+            r"\bPS [A-Z]:\\|NativeCommandError|\.ps1\b|CategoryInfo", f"{self._command} {self._text}"
+        )
+        return "powershell" if powershell else "cmd"
+
+
+def _first(table: Mapping[str, str], text: str) -> str | None:
+    return next((name for name, pattern in table.items() if text and re.search(pattern, text)), None)

@@ -1,0 +1,101 @@
+"""Undoes what saving did to a log's lines: colours, JSON, escapes, carriage returns and hard wraps."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ddp_watch.analyzer.excerpts import Excerpt
+from ddp_watch.analyzer.prefixes import prefix_length
+
+# Colour codes also survive as text: through JSON, syslog, `cat -v` and a browser's clipboard.
+_ESCAPES = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])"
+    r"|(?:\\u001[bB]|\\x1[bB]|\\033|#033|\^\[|\ufffd|\u241b)\[[\d;]*[mK]"
+)
+_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\u202f", "''\"\"  ")
+_ENTITIES = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&amp;": "&"}
+_ENTITY = re.compile("|".join(_ENTITIES))
+_JSON_FIELDS = ("log", "message", "msg", "MESSAGE", "textPayload")
+_ESCAPED_TRACEBACK = re.compile(r"\\n(?: +File \\?\"|Traceback \(|[\w.]{1,80}Error:)")
+_BACKSLASHED = re.compile(r"\\([n\"'\\])")
+_STARTS_AFRESH = re.compile(
+    r"\s*File \"|Traceback \(|[\w.]+Error: |\[[WEIF][\d ]|(?:INFO|WARNING|ERROR)\b|\S+:\d+:\d+ \[|frame #|[│╭╰]|[-=*]{8}"
+)
+_USUAL_WIDTHS = frozenset({60, 72, 79, 80, 100, 119, 120, 132, 160})
+_NARROWEST = 40
+
+
+class Line(NamedTuple):
+    """`number` is the line in the original file, and `offset` roughly its byte."""
+
+    number: int
+    offset: int
+    text: str
+
+
+def read_lines(excerpt: Excerpt) -> list[Line]:
+    text = _plain(excerpt.data.decode("utf-8", "replace"))
+    lines = []
+    offset = excerpt.offset
+    for number, saved in enumerate(text.split("\n"), excerpt.line):
+        # The first line of an excerpt is cut, and without its start an echoed line could pass for evidence.
+        if number > excerpt.line or not excerpt.offset or len(saved) > 1000:
+            lines += [Line(number, offset, part) for part in _unpacked(saved) if part]
+        offset += len(saved) + 1
+    return list(_unwrapped(lines))
+
+
+def _plain(text: str) -> str:
+    if "[" in text or "\x1b" in text:
+        text = _ESCAPES.sub("", text)
+    if not text.isascii():
+        text = text.translate(_TYPOGRAPHY)
+    if "&" in text:
+        text = _ENTITY.sub(lambda match: _ENTITIES[match[0]], text)
+    return _INVISIBLE.sub("", text)
+
+
+def _unpacked(saved: str) -> list[str]:
+    if saved.startswith('{"') and (message := _json_message(saved)) is not None:
+        return _plain(message).splitlines()
+    if "\\n" in saved and _ESCAPED_TRACEBACK.search(saved):
+        return _BACKSLASHED.sub(lambda match: "\n" if match[1] == "n" else match[1], saved).splitlines()
+    return saved.split("\r")
+
+
+def _json_message(saved: str) -> str | None:
+    try:
+        record = json.loads(saved)
+    except (ValueError, RecursionError):
+        return None
+    message = next((record[name] for name in _JSON_FIELDS if isinstance(record.get(name), str)), None)
+    # JSON can spell lone surrogates, which no later step could encode.
+    return None if message is None else message.encode("utf-8", "replace").decode()
+
+
+def _wrap_width(lines: list[Line]) -> int | None:
+    lengths = [len(line.text) for line in lines]
+    width = max(lengths, default=0)
+    return width if width in _USUAL_WIDTHS or (width >= _NARROWEST and lengths.count(width) > 1) else None
+
+
+def _unwrapped(lines: list[Line]) -> Iterator[Line]:
+    width = _wrap_width(lines)
+    parts: list[Line] = []
+    for line in lines:
+        if parts and not (len(parts[-1].text) == width and _continues(parts[0].text, line.text)):
+            yield _joined(parts)
+            parts = []
+        parts.append(line)
+    if parts:
+        yield _joined(parts)
+
+
+def _continues(start: str, text: str) -> bool:
+    return text[:5] != start[:5] and prefix_length(text) < 7 and not _STARTS_AFRESH.match(text)
+
+
+def _joined(parts: list[Line]) -> Line:
+    return parts[0] if len(parts) == 1 else parts[0]._replace(text="".join(part.text for part in parts))

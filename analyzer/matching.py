@@ -1,0 +1,124 @@
+"""Matches the rules against a log's excerpts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+
+import regex
+
+from ddp_watch.analyzer.catalog import Catalog
+from ddp_watch.analyzer.excerpts import Excerpt
+from ddp_watch.analyzer.exits import Exit, read_exits, status_of
+from ddp_watch.analyzer.passage import NEAR_CHARACTERS, Passage
+from ddp_watch.analyzer.segments import Segment
+from ddp_watch.analyzer.tracebacks import Raised, read_exceptions
+from ddp_watch.signatures.models import Rule
+
+PATTERN_SECONDS = 0.25
+_MATCHES_AT_EACH_END = 24
+_END_OF_LOG = (2**63, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One match of a rule. Only a match of the caller's exit code has no `segment`."""
+
+    rule: Rule
+    segment: Segment | None
+    column: int = 0
+    length: int = 0
+    captures: Mapping[str, str] = field(default_factory=dict)
+    raised: Raised | None = None
+    ending: Exit | None = None
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.segment.order if self.segment else _END_OF_LOG
+
+
+@dataclass
+class Observations:
+    """All that was read from one log, each list in the log's order."""
+
+    passages: list[Passage] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    exceptions: list[Raised] = field(default_factory=list)
+    exits: list[Exit] = field(default_factory=list)
+
+
+def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None) -> Observations:
+    seen = Observations()
+    too_slow: set[str] = set()
+    for excerpt in excerpts:
+        passage = Passage(excerpt)
+        anchors = catalog.anchors_in(passage.text)
+        exceptions = read_exceptions(passage)
+        owners = {segment.order: raised for raised in exceptions for segment in raised.segments}
+        for rule in catalog.rules_for(anchors):
+            try:
+                seen.findings += () if rule.id in too_slow else _match_text(rule, passage, owners)
+            except TimeoutError:
+                too_slow.add(rule.id)
+        seen.passages.append(passage)
+        seen.exceptions += exceptions
+        seen.exits += read_exits(passage, anchors)
+    if exit_code:
+        seen.exits.append(Exit(status_of(exit_code)))
+    seen.findings += _match_exits(catalog.exit_rules, seen)
+    seen.findings.sort(key=lambda finding: (finding.order, finding.column))
+    return seen
+
+
+@cache
+def _compiled(pattern: str) -> regex.Pattern[str]:
+    return regex.compile(pattern)
+
+
+def _search(pattern: str, text: str) -> regex.Match[str] | None:
+    return _compiled(pattern).search(text, timeout=PATTERN_SECONDS)
+
+
+def _captures(match: regex.Match[str]) -> dict[str, str]:
+    return {name: value for name, value in match.groupdict().items() if value}
+
+
+def _context(rule: Rule, text: str) -> dict[str, str] | None:
+    """The captures of the rule's `near` patterns, or None when its context does not hold."""
+    captures: dict[str, str] = {}
+    for pattern in rule.near:
+        if not (match := _search(pattern, text)):
+            return None
+        captures |= _captures(match)
+    return None if any(_search(pattern, text) for pattern in rule.not_near) else captures
+
+
+def _match_text(rule: Rule, passage: Passage, owners: Mapping[tuple[int, int], Raised]) -> Iterator[Finding]:
+    pattern = _compiled(rule.pattern or "|".join(map(regex.escape, rule.anchors)))
+    matches = list(pattern.finditer(passage.text, timeout=PATTERN_SECONDS))
+    del matches[_MATCHES_AT_EACH_END:-_MATCHES_AT_EACH_END]
+    for match in matches:
+        segment, column = passage.locate(match.start())
+        raised = owners.get(segment.order)
+        if rule.raised_in and not (raised and _search(rule.raised_in, raised.innermost)):
+            continue
+        context = _context(rule, passage.around(segment, column)) if rule.near or rule.not_near else {}
+        if context is not None:
+            yield Finding(rule, segment, column, len(match[0]), context | _captures(match), raised)
+
+
+def _match_exits(rules: Sequence[Rule], seen: Observations) -> Iterator[Finding]:
+    # When one rank fails, its launcher ends the others with SIGTERM.
+    failures = [ending for ending in seen.exits if ending.status != "SIGTERM"]
+    exits = failures if any(ending.segment for ending in failures) else seen.exits
+    for ending in exits:
+        for rule in rules:
+            if ending.status not in rule.exit:
+                continue
+            if ending.passage and ending.segment:
+                text = ending.passage.around(ending.segment, ending.column)
+            else:
+                text = seen.passages[-1].text[-NEAR_CHARACTERS:]
+            with suppress(TimeoutError):
+                if (captures := _context(rule, text)) is not None:
+                    yield Finding(rule, ending.segment, ending.column, captures=captures, ending=ending)

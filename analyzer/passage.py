@@ -1,0 +1,47 @@
+"""An excerpt as the text that rules are matched against."""
+
+from bisect import bisect_right
+from functools import cached_property
+from itertools import accumulate
+
+from ddp_watch.analyzer.excerpts import Excerpt
+from ddp_watch.analyzer.lines import read_lines
+from ddp_watch.analyzer.segments import Segment, segment_lines
+
+NEAR_CHARACTERS = 3000
+
+
+class Passage:
+    """In `text`, each writer's segments are joined by single spaces, and a newline parts one writer from the next.
+
+    So a pattern sees the same text whether the log was wrapped, flattened or interleaved, and `.` stays in one rank.
+    """
+
+    def __init__(self, excerpt: Excerpt) -> None:
+        self.segments = segment_lines(read_lines(excerpt))
+        self.by_writer: dict[tuple[str, ...], list[Segment]] = {}
+        for segment in self.segments:
+            self.by_writer.setdefault(segment.writer, []).append(segment)
+        groups = self.by_writer.values()
+        self.text = "\n".join(" ".join(segment.text for segment in group) for group in groups)
+        self._grouped = [segment for group in groups for segment in group]
+        self._starts = _starts(self._grouped)
+
+    def locate(self, position: int) -> tuple[Segment, int]:
+        """The segment that holds a position of `text`, and the column in it."""
+        index = bisect_right(self._starts, position) - 1
+        return self._grouped[index], position - self._starts[index]
+
+    def around(self, segment: Segment, column: int) -> str:
+        """What every writer wrote shortly before and after a place."""
+        text, starts = self._as_written
+        position = starts[segment.order[1]] + column
+        return text[max(0, position - NEAR_CHARACTERS) : position + NEAR_CHARACTERS]
+
+    @cached_property
+    def _as_written(self) -> tuple[str, list[int]]:
+        return " ".join(segment.text for segment in self.segments), _starts(self.segments)
+
+
+def _starts(segments: list[Segment]) -> list[int]:
+    return [0, *accumulate(len(segment.text) + 1 for segment in segments[:-1])]

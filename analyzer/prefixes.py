@@ -1,0 +1,43 @@
+"""The labels and time stamps that launchers, schedulers and people put before each line."""
+
+import re
+
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+_PREFIXES = (
+    r"> ?",  # Markdown quote
+    r" {0,5}\d{1,5}: ",  # srun --label
+    rf"\[?\d{{4}}-\d\d-\d\d[T ]{_TIME}(?:Z|[+-]\d\d:?\d\d)?(?:\] ?| )",
+    rf"(?:[A-Z][a-z]{{2}} ){{1,2}} ?\d\d? {_TIME} (?:\d{{4}})?",  # syslog, Horovod
+    rf"\[{_TIME}\] ",
+    r"std(?:out|err) [FP] ",  # Kubernetes' files
+    r"\[[\w/|:.,-]{1,40}\](?:<std(?:out|err)>:|:(?!\d)) ?",  # torch, torchrun --tee, mpirun --tag-output
+    r"\[(?:rank:? \d+|pod/[\w./-]+)\] ",
+    r"\([^()]{0,100}pid=\d+[^()]{0,80}\) ?",  # Ray, vLLM
+    r"[\w.-]{1,60}[-_]\d+ +\| ",  # docker compose
+    r" {0,4}\|{1,2}(?: |$)",  # exception groups, tables
+    r"(?:[a-z][a-z_.-]{0,40}\d[\w.-]{0,40}|localhost|\d+\.\d+\.\d+\.\d+): ",  # pdsh
+    rf"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) \d\d-\d\d {_TIME} \[?[\w./-]+:\d+\] ?",  # vLLM
+    rf"[IWEF]\d{{4}} {_TIME} +\d+ \S+:\d+\] ?",  # glog
+    r"(?:python3?|torchrun|accelerate)(?:\.exe)? : ",  # PowerShell's copy of stderr
+)
+_STACK = re.compile(f"(?:{'|'.join(_PREFIXES)}){{0,8}}")
+_LABEL = re.compile(
+    r"\[[\w/|.,-]+(?::\d+)?\](?=[:<])|\[rank:? \d+\]|\[pod/[^\]]+\]|pid=\d+"
+    r"|(?<![^\s>])[\w.-]+(?=: )|(?<!\S)[\w.-]+[-_]\d+(?= +\|)"
+)
+_RANK = re.compile(r"\[rank:? ?(\d{1,7})\]|\[(?:\d+,)?(\d{1,7})\]<std")
+
+
+def prefix_length(line: str) -> int:
+    match = _STACK.match(line)
+    return match.end() if match else 0
+
+
+def labels_in(prefix: str) -> tuple[str, ...]:
+    """The parts of a prefix that tell one writer from another."""
+    return tuple(_LABEL.findall(prefix)) if prefix else ()
+
+
+def rank_in(prefix: str) -> int | None:
+    match = _RANK.search(prefix) if "]" in prefix else None
+    return int(match[1] or match[2]) if match else None

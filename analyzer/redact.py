@@ -1,0 +1,49 @@
+"""Hides secrets in text and in command lines. Standard library only."""
+
+import re
+from collections.abc import Sequence
+
+MASK = "[redacted]"
+
+# A name is secret by its last word, so that `tokenizer`, `max_tokens` and `eos_token` are not.
+_SECRET_NAME = (
+    r"(?:(?<!eos[-_])(?<!bos[-_])(?<!pad[-_])(?<!unk[-_])(?<!per[-_])token|secret|passw(?:or)?d|passphrase|credentials?"
+    r"|(?:api|access|secret|private|account|auth|license|wandb|ssh|signing|encryption)[-_]?key(?:[-_]?id)?)"
+)
+_VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"',;&]+)"""
+_SECRET_FLAG = re.compile(rf"--?[\w.-]*{_SECRET_NAME}", re.IGNORECASE)
+_SECRET_ASSIGNMENT = re.compile(rf"([\w.+-]*{_SECRET_NAME}=).+", re.IGNORECASE | re.DOTALL)
+
+# The first group of each is kept, and the rest of the match is hidden.
+_PATTERNS = (
+    r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
+    r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",
+    r"(://)[\w-]{20,500}(?=@)",
+    r"(?i)(\bauthorization[\"']?\s?[:=]\s?[\"']?(?:(?:bearer|basic|token) )?|\bbearer )[\w.~+/=-]{8,}",
+    rf"""(?i)({_SECRET_NAME}(?:["']?\s?=\s?|["']\s?:\s?|: (?=\S*\d|\S{{16}})))(?!\[redacted\]){_VALUE}""",
+    rf"""(?i)((?<![\w-])--[\w.-]{{0,60}}{_SECRET_NAME}(?:["'], | +))(?!-|\[redacted\]){_VALUE}""",
+    r"(?i)([?&](?:sig|signature|key|x-amz-signature|x-goog-signature)=)[^\s&\"']+",
+    r"()\b(?:hf_[A-Za-z0-9]{20,}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|sk-[\w-]{20,}"
+    r"|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|(?:nvapi|pypi)-[\w-]{30,}|wandb_v1_\w{20,}"
+    r"|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]{8,})",
+)
+
+
+def redact(text: str) -> str:
+    """The text with tokens, keys and passwords replaced by `MASK`."""
+    for pattern in _PATTERNS:
+        text = re.sub(pattern, rf"\g<1>{MASK}", text)
+    return text
+
+
+def redact_arguments(argv: Sequence[str]) -> list[str]:
+    """Like `redact`, for a command line, where a secret can be the argument after its flag."""
+    redacted = []
+    for previous, argument in zip(["", *argv], argv, strict=False):
+        if _SECRET_FLAG.fullmatch(previous) and not argument.startswith("--"):
+            redacted.append(MASK)
+        elif argument.count("=") == 1 and (assignment := _SECRET_ASSIGNMENT.fullmatch(argument)):
+            redacted.append(assignment[1] + MASK)
+        else:
+            redacted.append(redact(argument))
+    return redacted

@@ -1,0 +1,52 @@
+"""The analyzer's entry points: bytes in, a diagnosis out."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from ddp_watch.analyzer.catalog import load_catalog
+from ddp_watch.analyzer.decoding import Transcoder, read_log
+from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.analyzer.excerpts import ExcerptCollector
+from ddp_watch.analyzer.explain import explain
+from ddp_watch.analyzer.matching import observe
+from ddp_watch.analyzer.root_cause import judge
+
+
+class Analyzer:
+    """Diagnoses one log, fed in chunks of any size, in bounded memory. Raises `RuleError` for a bad rule file."""
+
+    def __init__(self, rule_folders: Sequence[Path] = ()) -> None:
+        self._catalog = load_catalog(tuple(rule_folders))
+        self._transcoder = Transcoder()
+        self._collector = ExcerptCollector(self._catalog.finder)
+
+    def feed(self, chunk: bytes) -> None:
+        self._collector.feed(self._transcoder.convert(chunk))
+
+    def finish(self, *, exit_code: int | None = None, command: Sequence[str] = ()) -> Diagnosis:
+        """The diagnosis of what was fed so far; feeding may go on afterwards.
+
+        A non-zero `exit_code` (negative for a signal) says that the job failed, so the cause is never `none`.
+        Zero proves nothing. `command` tells the launcher that the advice is worded for.
+        """
+        seen = observe(self._collector.excerpts(self._transcoder.held_back()), self._catalog, exit_code)
+        return explain(judge(seen), seen, self._catalog, command)
+
+
+def diagnose_stream(source: BinaryIO, name: str, rule_folders: Sequence[Path] = ()) -> Diagnosis:
+    """Reads a log, plain or gzipped, to its end. Raises `UnreadableLogError` for binary or damaged data."""
+    analyzer = Analyzer(rule_folders)
+    for chunk in read_log(source, name):
+        analyzer.feed(chunk)
+    return analyzer.finish()
+
+
+def diagnose_file(path: Path, rule_folders: Sequence[Path] = ()) -> Diagnosis:
+    with open(path, "rb") as source:
+        return diagnose_stream(source, str(path), rule_folders)
+
+
+def diagnose_bytes(data: bytes, rule_folders: Sequence[Path] = ()) -> Diagnosis:
+    return diagnose_stream(io.BytesIO(data), "the input", rule_folders)

@@ -1,0 +1,135 @@
+"""Reads Python's exceptions from a passage, one writer at a time: plain, chained, nested, rich, loguru and IPython."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ddp_watch.analyzer.passage import Passage
+from ddp_watch.analyzer.segments import FRAME, Segment
+
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages/|_ddp_watch_hook/|^<|/[Ll]ib(?:64)?/python\d|(?i:python[\d.]*|envs/[^/]+|conda3?)/[Ll]ib/"
+    r"|(?:^|/[Ll]ib/)(?:multiprocessing/|runpy\.py|threading\.py)|/bin/[\w-]+$|/Scripts/|/torch/|/torchinductor_"
+)
+_ENTRY_POINTS = frozenset({"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spawn_main"})
+# After frames, an exception needs neither a message nor a name that ends in Error.
+_ANY_EXCEPTION = re.compile(r"(?:(?:[a-z_]\w*\.)+[A-Za-z_]\w*|[A-Z]\w*[a-z][A-Z]\w+|Exception)(?:: |:?$)")
+_SPAWNED_RANK = re.compile(r"-- Process (\d{1,7}) terminated")
+_CONTINUATION_SEGMENTS = 4
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+    @property
+    def is_users(self) -> bool:
+        return not _LIBRARY.search(self.file.replace("\\", "/"))
+
+
+@dataclass(eq=False)
+class Raised:
+    """One exception. `segments` are its message, and `chain` holds it with those that it wraps or is wrapped by.
+
+    `caught` means that its traceback starts below the program's entry point, so the program printed it itself.
+    `ignored` means that Python said so, as for an exception in `__del__`.
+    """
+
+    segments: list[Segment]
+    frames: list[Frame]
+    rank: int | None
+    caught: bool
+    ignored: bool
+    chain: list["Raised"] = field(default_factory=list, repr=False)
+
+    @property
+    def head(self) -> Segment:
+        return self.segments[0]
+
+    @property
+    def message(self) -> str:
+        return " ".join(segment.text for segment in self.segments if segment.line is self.head.line)
+
+    @property
+    def innermost(self) -> str:
+        """The last frames as `raised_in` sees them: `path:function`, with forward slashes."""
+        return " ".join(f"{frame.file}:{frame.function}" for frame in self.frames[-6:]).replace("\\", "/")
+
+    @property
+    def location(self) -> str | None:
+        for raised in (self, *reversed(self.chain)):
+            for frame in reversed(raised.frames):
+                if frame.is_users:
+                    return f"{frame.file}:{frame.line}"
+        return None
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.found: list[Raised] = []
+        self._open: Raised | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self._frames: list[Frame] = []
+        self._rank: int | None = None
+        self._from_top = self._linked = self._ignored = False
+
+    def read(self, segment: Segment) -> None:
+        if self._open and self._continues(self._open, segment):
+            self._open.segments.append(segment)
+            return
+        self._open = None
+        if segment.kind == "frame":
+            self._frames.append(_frame(segment.text))
+        elif segment.kind == "header":
+            self._frames, self._from_top = [], True
+            self._linked |= segment.text.startswith("Original")
+        elif segment.kind == "link":
+            self._linked = True
+            self._rank = int(match[1]) if (match := _SPAWNED_RANK.match(segment.text)) else None
+        elif segment.kind == "ignored":
+            self._ignored = True
+        elif segment.kind == "exception" or (self._frames and _ANY_EXCEPTION.match(segment.text)):
+            self._raise(segment)
+
+    @staticmethod
+    def _continues(raised: Raised, segment: Segment) -> bool:
+        if len(raised.segments) > _CONTINUATION_SEGMENTS:
+            return False
+        return segment.kind == "text" or (segment.kind == "exception" and not segment.starts_line)
+
+    def _raise(self, segment: Segment) -> None:
+        caught = self._from_top and bool(self._frames) and self._frames[0].function not in _ENTRY_POINTS
+        rank = self._rank if segment.rank is None else segment.rank
+        raised = Raised([segment], self._frames, rank, caught, self._ignored)
+        if self._linked and self.found:
+            previous = self.found[-1]
+            raised.chain = previous.chain
+            raised.ignored |= previous.ignored
+            # A chain escapes as a whole, whichever of its members shows the entry point.
+            raised.caught = caught and previous.caught
+            for member in raised.chain:
+                member.caught = raised.caught
+        raised.chain.append(raised)
+        self.found.append(raised)
+        self._open = raised
+        self._reset()
+
+
+def _frame(text: str) -> Frame:
+    match = FRAME.match(text)
+    assert match, "a frame segment is a match of FRAME"
+    file, line, *function = (group for group in match.groups() if group)
+    return Frame(file, int(line), "".join(function))
+
+
+def read_exceptions(passage: Passage) -> list[Raised]:
+    found = []
+    for segments in passage.by_writer.values():
+        reader = _Reader()
+        for segment in segments:
+            reader.read(segment)
+        found += reader.found
+    return sorted(found, key=lambda raised: raised.head.order)

@@ -1,0 +1,71 @@
+"""The rule format. docs/rules.md is its manual."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from ddp_watch.signatures.causes import CAUSES
+
+Role = Literal["root", "symptom", "harmless"]
+
+
+def _known_cause(cause: str) -> str:
+    if cause not in CAUSES:
+        raise ValueError(f"{cause!r} is not a cause; the causes are {', '.join(CAUSES)}")
+    return cause
+
+
+CauseId = Annotated[str, AfterValidator(_known_cause)]
+Anchor = Annotated[str, Field(min_length=4, max_length=100, pattern=r"^[ -~]+$")]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+ExitStatus = Annotated[str, Field(pattern=r"^(SIG[A-Z0-9]+|0x[0-9A-F]{8}|[1-9][0-9]*)$")]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Advice(_Table):
+    """One thing to do. `env` and `unset` follow the text as commands for the shell that the log came from."""
+
+    text: str = Field(min_length=1)
+    env: dict[Variable, str] = {}
+    unset: tuple[Variable, ...] = ()
+    when: dict[str, str] = {}
+
+
+AdviceEntry = Annotated[Advice, BeforeValidator(lambda entry: {"text": entry} if isinstance(entry, str) else entry)]
+
+
+class Rule(_Table):
+    """One message, or one way for a process to end, and what it means."""
+
+    id: str = Field(pattern=r"^[a-z0-9]+(?:[.-][a-z0-9]+)*$")
+    cause: CauseId
+    role: Role = "root"
+    confidence: Literal["high", "medium", "low"] = "high"
+    anchors: tuple[Anchor, ...] = ()
+    pattern: str | None = Field(default=None, min_length=1)
+    exit: tuple[ExitStatus, ...] = ()
+    near: tuple[str, ...] = ()
+    not_near: tuple[str, ...] = ()
+    raised_in: str | None = None
+    summary: str = Field(min_length=1)
+    advice: tuple[AdviceEntry, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Rule":
+        if bool(self.anchors) == bool(self.exit):
+            raise ValueError("give either `anchors` or `exit`")
+        if self.exit and (self.pattern or self.raised_in):
+            raise ValueError("`pattern` and `raised_in` need `anchors`, not `exit`")
+        if (self.role == "harmless") != (self.cause == "none"):
+            raise ValueError("`role` is harmless exactly when `cause` is none")
+        return self
+
+
+class RuleFile(_Table):
+    """`advice` is shared by every rule of a cause, and follows the rule's own."""
+
+    rule: tuple[Rule, ...] = ()
+    advice: dict[CauseId, tuple[AdviceEntry, ...]] = {}

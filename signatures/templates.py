@@ -1,0 +1,52 @@
+"""The small languages inside a rule: `{value|default}` in texts, and conditions on values."""
+
+import operator
+import re
+from collections.abc import Mapping
+
+import regex
+
+# What the analyzer supplies beside a rule's own captures. docs/rules.md describes each.
+KNOWN_VALUES = frozenset(
+    {"port", "address", "interface", "backend", "exception", "location", "rank", "host", "exit"}
+    | {"launcher", "framework", "os", "torch", "nccl", "nccl_cuda", "other_port", "loopback"}
+)
+
+_PLACEHOLDER = re.compile(r"\{([a-z_]+)(?:\|([^{}]*))?\}")
+_COMPARISON = re.compile(r"\s*(<=|>=|==|<|>)\s*(\d+(?:\.\d+)*)\s*")
+_OPERATORS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">=": operator.ge, ">": operator.gt}
+
+
+def placeholders(template: str) -> set[str]:
+    return {match[1] for match in _PLACEHOLDER.finditer(template)}
+
+
+def fill(template: str, values: Mapping[str, str]) -> str | None:
+    """The template with its values, or None when one without a default is missing."""
+    if any(match[1] not in values and match[2] is None for match in _PLACEHOLDER.finditer(template)):
+        return None
+    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[2]), template)
+
+
+def is_version_range(condition: str) -> bool:
+    return all(_COMPARISON.fullmatch(part) for part in condition.split(","))
+
+
+def holds(condition: str, value: str) -> bool:
+    """Whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
+    if not is_version_range(condition):
+        try:
+            return regex.fullmatch(condition, value, timeout=0.25) is not None
+        except TimeoutError:
+            return False
+    if not (version := re.match(r"\d{1,9}(?:\.\d{1,9})*", value)):
+        return False
+    for sign, bound in _COMPARISON.findall(condition):
+        wanted = _numbers(bound)
+        if not _OPERATORS[sign]([*_numbers(version[0]), *[0] * len(wanted)][: len(wanted)], wanted):
+            return False
+    return True
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")]
