@@ -10,7 +10,9 @@ from ddp_watch.signatures.templates import fill, holds, placeholders
 
 def render_advice(entries: Sequence[Advice], values: Mapping[str, str], surroundings: Surroundings) -> list[str]:
     """Leaves out the entries whose conditions fail, and those that need a value which the log lacks."""
-    wanted = {"os"}.union(*(placeholders(entry.text) | set(entry.when) for entry in entries))
+    wanted = {"os"}.union(
+        *(placeholders(" ".join([entry.text, *entry.env.values()])) | set(entry.when) for entry in entries)
+    )
     values = {**surroundings.lookup(wanted), "other_port": _other_port(values.get("port")), **values}
     shell = surroundings.shell(values["os"])
     rendered = (

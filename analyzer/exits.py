@@ -32,7 +32,8 @@ _FORMS = [
                                 rf"(?:signal (?P<name>SIG[A-Z0-9]+)|(?:exit )?code {_CODE})"),
         (("died with <Signals",), r"died with <Signals\.(?P<name>SIG[A-Z0-9]+)"),
         (("non-zero exit status",), rf"returned non-zero exit status {_CODE}"),
-        (("srun: error",), rf"srun: error: (?P<host>[\w.-]+): tasks? [\d,-]+: (?:Exited with exit code {_CODE}|{_WORD})"),
+        (("srun: error",), r"srun: error: (?P<host>[\w.-]+): tasks? [\d,-]+: "
+                           rf"(?:Exited with exit code {_CODE}|{_WORD})"),
         (("exited on signal",), rf"rank {_RANK} with PID \d+ on node (?P<host>\S+) exited on signal (?P<signal>\d\d?)"),
         (("Exit code: ", "Exit Code: ", "with exit code", "exited with code"),
          rf"(?:Exit [Cc]ode:|(?:exited|finished|failed|completed) with (?:exit )?code) {_CODE}"),

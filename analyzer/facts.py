@@ -47,12 +47,12 @@ _VALID = {
     "backend": r"[a-z][a-z0-9_]{1,15}",
     "rank": r"\d{1,7}",
 }
-_ANY_OTHER = r"[\w .,:/+=@%<>\[\]()-]{1,120}"
+_ANY_OTHER = r"[\w .,:/+=@%\[\]-]{1,120}"
 _STORE_CAUSES = ("port-in-use", "port-denied", "master-unreachable", "bad-hostname", "ranks-missing")
 
 
 def validated(values: Mapping[str, str]) -> dict[str, str]:
-    """The values that are what their names promise, and hold no quote, `$`, `;` or backtick."""
+    """The values that are what their names promise, and hold nothing that a shell would run."""
     valid = {}
     for name, value in values.items():
         value = value.lower() if name == "backend" else value

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ddp_watch.analyzer.excerpts import Excerpt
@@ -13,15 +12,17 @@ _ESCAPES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])"
     r"|(?:\\u001[bB]|\\x1[bB]|\\033|#033|\^\[|\ufffd|\u241b)\[[\d;]*[mK]"
 )
+_ESCAPE_STARTS = ("\x1b", "\\u001", "\\x1", "033[", "^[", "\ufffd[", "\u241b")
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\u202f", "''\"\"  ")
+_TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\u202f": " "}
 _ENTITIES = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&amp;": "&"}
 _ENTITY = re.compile("|".join(_ENTITIES))
 _JSON_FIELDS = ("log", "message", "msg", "MESSAGE", "textPayload")
 _ESCAPED_TRACEBACK = re.compile(r"\\n(?: +File \\?\"|Traceback \(|[\w.]{1,80}Error:)")
 _BACKSLASHED = re.compile(r"\\([n\"'\\])")
 _STARTS_AFRESH = re.compile(
-    r"\s*File \"|Traceback \(|[\w.]+Error: |\[[WEIF][\d ]|(?:INFO|WARNING|ERROR)\b|\S+:\d+:\d+ \[|frame #|[│╭╰]|[-=*]{8}"
+    r"\s*File \"|Traceback \(|[\w.]+Error: |\[[WEIF][\d ]|(?:INFO|WARNING|ERROR)\b|\S+:\d+:\d+ \["
+    r"|frame #|[│╭╰]|[-=*]{8}"
 )
 _USUAL_WIDTHS = frozenset({60, 72, 79, 80, 100, 119, 120, 132, 160})
 _NARROWEST = 40
@@ -42,16 +43,21 @@ def read_lines(excerpt: Excerpt) -> list[Line]:
     for number, saved in enumerate(text.split("\n"), excerpt.line):
         # The first line of an excerpt is cut, and without its start an echoed line could pass for evidence.
         if number > excerpt.line or not excerpt.offset or len(saved) > 1000:
-            lines += [Line(number, offset, part) for part in _unpacked(saved) if part]
+            for part in _unpacked(saved):
+                if part:
+                    lines.append(Line(number, offset, part))
         offset += len(saved) + 1
-    return list(_unwrapped(lines))
+    return _unwrapped(lines)
 
 
 def _plain(text: str) -> str:
-    if "[" in text or "\x1b" in text:
+    if any(start in text for start in _ESCAPE_STARTS):
         text = _ESCAPES.sub("", text)
-    if not text.isascii():
-        text = text.translate(_TYPOGRAPHY)
+    for typeset, plain in _TYPOGRAPHY.items():
+        text = text.replace(typeset, plain)
+    if "\ufffd" in text:
+        # A code page's characters are unknown, and this is how Windows writes those too.
+        text = re.sub("\ufffd+", "?", text)
     if "&" in text:
         text = _ENTITY.sub(lambda match: _ENTITIES[match[0]], text)
     return _INVISIBLE.sub("", text)
@@ -81,21 +87,22 @@ def _wrap_width(lines: list[Line]) -> int | None:
     return width if width in _USUAL_WIDTHS or (width >= _NARROWEST and lengths.count(width) > 1) else None
 
 
-def _unwrapped(lines: list[Line]) -> Iterator[Line]:
+def _unwrapped(lines: list[Line]) -> list[Line]:
     width = _wrap_width(lines)
-    parts: list[Line] = []
+    joined: list[Line] = []
+    previous = ""
     for line in lines:
-        if parts and not (len(parts[-1].text) == width and _continues(parts[0].text, line.text)):
-            yield _joined(parts)
-            parts = []
-        parts.append(line)
-    if parts:
-        yield _joined(parts)
+        if len(previous) == width and _continues(previous, line.text):
+            joined[-1] = joined[-1]._replace(text=joined[-1].text + line.text)
+        else:
+            joined.append(line)
+        previous = line.text
+    return joined
 
 
-def _continues(start: str, text: str) -> bool:
-    return text[:5] != start[:5] and prefix_length(text) < 7 and not _STARTS_AFRESH.match(text)
-
-
-def _joined(parts: list[Line]) -> Line:
-    return parts[0] if len(parts) == 1 else parts[0]._replace(text="".join(part.text for part in parts))
+def _continues(previous: str, text: str) -> bool:
+    if previous.endswith(("│", "╮", "╯")) or text[:5] == previous[:5] or _STARTS_AFRESH.match(text):
+        return False
+    # The rest of a wrapped line can look like a short label, such as `3: `, by chance.
+    prefix = text[: prefix_length(text)]
+    return not prefix or (len(prefix) < 7 and not previous.startswith(prefix))

@@ -16,6 +16,8 @@ from ddp_watch.analyzer.tracebacks import Raised, read_exceptions
 from ddp_watch.signatures.models import Rule
 
 PATTERN_SECONDS = 0.25
+_BEFORE_ANCHOR = 300
+_AFTER_ANCHOR = 1000
 _MATCHES_AT_EACH_END = 24
 _END_OF_LOG = (2**63, 0)
 
@@ -41,6 +43,7 @@ class Finding:
 class Observations:
     """All that was read from one log, each list in the log's order."""
 
+    exit_code: int | None
     passages: list[Passage] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     exceptions: list[Raised] = field(default_factory=list)
@@ -48,7 +51,7 @@ class Observations:
 
 
 def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None) -> Observations:
-    seen = Observations()
+    seen = Observations(exit_code)
     too_slow: set[str] = set()
     for excerpt in excerpts:
         passage = Passage(excerpt)
@@ -93,9 +96,29 @@ def _context(rule: Rule, text: str) -> dict[str, str] | None:
     return None if any(_search(pattern, text) for pattern in rule.not_near) else captures
 
 
+def _windows(text: str, anchors: Sequence[str]) -> list[list[int]]:
+    """The stretches around the anchors, in order and disjoint."""
+    hits = []
+    for anchor in anchors:
+        hit = -1
+        while (hit := text.find(anchor, hit + 1)) >= 0:
+            hits.append(hit)
+    windows: list[list[int]] = []
+    for hit in sorted(hits):
+        if windows and hit - _BEFORE_ANCHOR <= windows[-1][1]:
+            windows[-1][1] = hit + _AFTER_ANCHOR
+        else:
+            windows.append([max(0, hit - _BEFORE_ANCHOR), hit + _AFTER_ANCHOR])
+    return windows
+
+
 def _match_text(rule: Rule, passage: Passage, owners: Mapping[tuple[int, int], Raised]) -> Iterator[Finding]:
     pattern = _compiled(rule.pattern or "|".join(map(regex.escape, rule.anchors)))
-    matches = list(pattern.finditer(passage.text, timeout=PATTERN_SECONDS))
+    matches = [
+        match
+        for start, end in _windows(passage.text, rule.anchors)
+        for match in pattern.finditer(passage.text, start, end, timeout=PATTERN_SECONDS)
+    ]
     del matches[_MATCHES_AT_EACH_END:-_MATCHES_AT_EACH_END]
     for match in matches:
         segment, column = passage.locate(match.start())

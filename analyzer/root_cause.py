@@ -13,10 +13,24 @@ from ddp_watch.analyzer.tracebacks import Raised
 from ddp_watch.signatures.causes import CAUSES
 
 _DOUBT = {"high": 0, "medium": 1, "low": 2}
+_PRECEDENCE = (
+    "first exception",
+    "root high",
+    "root medium",
+    "symptom high",
+    "later exception",
+    "printed exception",
+    "root low",
+    "symptom medium",
+    "obscure exception",
+    "symptom low",
+)
 _FROM_OUTSIDE = ("terminated", "host-oom")
 _MESSAGE_COLUMNS = 400
 _DISTRIBUTED_CODE = re.compile(r"torch/distributed/(?!(?:fsdp|_?tensor|checkpoint|optim|pipelining)/)\S+$")
-_DISTRIBUTED_ERROR = re.compile(r"^[\w.]*(?:Dist\w*|Rendezvous\w*|Accelerator)Error|NCCL|c10d|[Gg]loo|CUDA error")
+_DISTRIBUTED_ERROR = re.compile(
+    r"^[\w.]*(?:Dist\w*|Rendezvous\w*|Accelerator)Error|^RuntimeError: .*?(?:NCCL|c10d|[Gg]loo|(?:CUDA|HIP) error)"
+)
 _PROGRAMMING_ERROR = re.compile(r"(?:Type|Attribute|Name|Index|Import|ModuleNotFound|FileNotFound)Error")
 
 
@@ -60,13 +74,16 @@ def judge(seen: Observations) -> Verdict:
     suspects += _undescribed_exceptions(seen, findings)
     suspects.sort(key=lambda suspect: suspect.order)
 
-    progress = Progress(seen.passages)
+    exits = [ending.segment.order for ending in seen.exits if ending.segment]
+    progress = Progress(seen.passages, max(exits, default=(-1, 0)))
     aborts = {segment.order for segment in _segments(seen) if "terminate called" in segment.text}
-    survived = [suspect for suspect in suspects if _was_survived(suspect, progress, aborts)]
-    standing = [suspect for suspect in suspects if suspect not in survived]
-    failed = any(
-        not ending.segment or not progress.got_past(ending.segment.order, looks_fatal=True) for ending in seen.exits
-    )
+    survived: list[Suspect] = []
+    standing: list[Suspect] = []
+    for suspect in suspects:
+        # A rank that leaves on purpose after training breaks its peers' connections.
+        after_the_end = seen.exit_code == 0 and suspect.cause == "peer-died" and progress.completed
+        (survived if after_the_end or _was_survived(suspect, progress, aborts) else standing).append(suspect)
+    failed = bool(seen.exit_code) or any(not progress.got_past(order, looks_fatal=True) for order in exits)
     root = _choose(standing)
     if failed and (root is None or root.cause in ("unknown", "peer-died")):
         root = _overtaken_by_output(survived) or root
@@ -130,8 +147,9 @@ def _undescribed_exceptions(seen: Observations, findings: Sequence[Finding]) -> 
         raised = next((member for member in reversed(last.chain) if member not in causes), None)
         if raised and (raised.frames or raised.head.starts_line or seen.exits):
             first = last.chain[0]
-            follows_bare_error = first in causes and bool(_DISTRIBUTED_ERROR.search(first.message))
-            yield Suspect("unknown", "low", raised=raised) if follows_bare_error else _classify(raised)
+            # What a handler raises after a bare NCCL error is not the program's own fault.
+            if not (first in causes and _DISTRIBUTED_ERROR.search(first.message)):
+                yield _classify(raised)
 
 
 def _classify(raised: Raised) -> Suspect:
@@ -158,23 +176,33 @@ def _was_survived(suspect: Suspect, progress: Progress, aborts: set[tuple[int, i
 
 
 def _choose(suspects: Sequence[Suspect]) -> Suspect | None:
-    return min(suspects, key=lambda suspect: _precedence(suspect, suspects), default=None)
+    firm = min((suspect.order for suspect in suspects if _is_firm(suspect)), default=None)
+    root = min(suspects, key=lambda suspect: (_standing(suspect, firm), suspect.order), default=None)
+    if root and root.finding and not root.raised and root.segment and root.segment.rank is None:
+        # A message is often logged, or quoted in a title, before it is raised with its frames.
+        for twin in suspects:
+            if twin.finding and twin.finding.rule is root.finding.rule and twin.raised and twin.raised.frames:
+                return twin if twin.finding.captures.items() >= root.finding.captures.items() else root
+    return root
 
 
-def _precedence(suspect: Suspect, suspects: Sequence[Suspect]) -> tuple[int, int, tuple[int, int]]:
-    doubt = _DOUBT[suspect.confidence]
-    if suspect.finding and suspect.finding.rule.role == "root":
-        return (1, doubt, suspect.order) if suspect.confidence != "low" else (4, 0, suspect.order)
-    if suspect.finding or suspect.cause == "unknown":
-        return (3 if suspect.confidence == "high" else 5), doubt, suspect.order
-    if suspect.raised and suspect.raised.frames and not suspect.raised.caught:
-        after_root = any(_is_firm_root(other) for other in suspects if other.order < suspect.order)
-        return (2 if after_root else 0), 0, suspect.order
-    return (4 if suspect.confidence != "low" else 5), doubt, suspect.order
+def _is_firm(suspect: Suspect) -> bool:
+    """Whether a later exception is more likely to follow from this failure than to lie behind it."""
+    if not suspect.finding:
+        return False
+    return suspect.confidence == "high" or (suspect.finding.rule.role == "root" and suspect.confidence == "medium")
 
 
-def _is_firm_root(suspect: Suspect) -> bool:
-    return bool(suspect.finding and suspect.finding.rule.role == "root" and suspect.confidence != "low")
+def _standing(suspect: Suspect, first_firm: tuple[int, int] | None) -> int:
+    if suspect.finding:
+        return _PRECEDENCE.index(f"{suspect.finding.rule.role} {suspect.confidence}")
+    raised = suspect.raised
+    if suspect.cause == "unknown" or suspect.confidence == "low" or not raised:
+        return _PRECEDENCE.index("obscure exception")
+    if raised.frames and not raised.caught:
+        is_first = first_firm is None or suspect.order < first_firm
+        return _PRECEDENCE.index("first exception" if is_first else "later exception")
+    return _PRECEDENCE.index("printed exception")
 
 
 def _overtaken_by_output(survived: Sequence[Suspect]) -> Suspect | None:

@@ -6,6 +6,7 @@ A message can start in mid-line: after a progress bar, inside another rank's lin
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal
 
 from ddp_watch.analyzer.lines import Line
@@ -16,7 +17,8 @@ Kind = Literal["header", "frame", "exception", "link", "ignored", "record", "tex
 FRAME = re.compile(
     r'File "(?P<file>[^"]{1,500})", ?line (?P<line>\d{1,9})(?:,? +in (?P<function>[\w.<>]+))?'
     r"|File (?P<cell_file>\S{1,500}):(?P<cell_line>\d{1,9}), in (?P<cell_function>[\w.<>]+)"
-    r"|│ ?(?P<rich_file>[^│ ][^│]{0,500}?):(?P<rich_line>\d{1,9}) in (?P<rich_function>[\w.<>]+)"
+    r"|(?:│ ?(?P<rich_file>[^│ ][^│]{0,500}?)|^(?:\? )?(?P<plain_file>\S{1,300}\.py))"
+    r":(?P<rich_line>\d{1,9}) in (?P<rich_function>[\w.<>]+)"
 )
 _STARTS = {
     "header": r"(?:Original )?Traceback \(most recent call last\)",
@@ -33,9 +35,9 @@ _KINDS: dict[str | None, Kind] = {
     "header": "header", "link": "link", "ignored": "ignored", "exception": "exception", "record": "record",
 }  # fmt: skip
 _BREAK = re.compile(
-    r'File "|\[(?:rank|default)\d+\]:|(?<!Original )Traceback \(most|(?<=[\])])\[[WEF][\d ]'
-    rf"|(?:(?<=[\s\]])|(?<=/s\))|(?<=\dit))(?:{'|'.join(_STARTS.values())}"
-    r"|\([^()]{0,100}pid=\d+|[WEI]\d{4} \d\d:|\[?\d{4}-\d\d-\d\d[T ]\d\d:|│ ?\S{1,300}:\d+ in )"
+    r'File "|\[[a-z]{1,20}\d+(?::\d+)?\]:(?!\d)|(?<!Original )Traceback \(most|(?<=[\])])\[[WEF][\d ]'
+    rf"|(?:(?<=[\s\]])|(?<=[\]>]:)|(?<=\dit))(?:{'|'.join(_STARTS.values())}"
+    r"|\([^()]{0,100}pid=\d+|[WEI]\d{4} \d\d:|(?<![Aa][Tt] )\[?\d{4}-\d\d-\d\d[T ]\d\d:|│ ?\S{1,300}:\d+ in )"
 )
 _MAY_BREAK = re.compile(r'File "|Error|Exception|Traceback|\]:|\[[WEF]|WARN|ERROR|terminate|error: ')
 _CODE = re.compile(
@@ -43,7 +45,13 @@ _CODE = re.compile(
     r"|[\w.\[\], *]{1,100} [-+*/]?= |[\w.]{1,100}\((?!\): )|[~^]+(?: |$)"
 )
 # rich's, IPython's and loguru's listings of source lines and of variables.
-_LISTING = re.compile(r"│ +(?:❱ *)?\d+ |│ +[│╭╰]|[│ ]*└ |[│ ]+$|-+> +\d+ | {2,8}\d{1,5} {2,}\S|warnings\.warn\(")
+_LISTING = re.compile(
+    r"│ +(?:❱ *)?\d+ |│ +[│╭╰]|[│ ]*└ |[│ ]+$|-+> +\d+ | {2,8}\d{1,5} {2,}\S|warnings\.warn\("
+    # rich's box in ASCII, or after a code page has lost its characters.
+    r"|(?:\? +)?(?:[>?] *)?\d+ [|?] .*[|?]$"
+)
+_FLATTENED_LISTING = re.compile(r"│ +(?:❱ *)?\d+ .{0,300}?│(?= +[│╰])")
+_ALIKE_KEPT = 4
 
 
 @dataclass(slots=True)
@@ -69,20 +77,35 @@ class Segmenter:
         start = prefix_length(line.text)
         prefix, body = line.text[:start], line.text[start:]
         labels, rank = labels_in(prefix), rank_in(prefix)
+        if "╯ " in body:
+            body = _FLATTENED_LISTING.sub("", body)
         if not body.strip() or self._is_echo(labels, body):
             return
-        for index, piece in enumerate(_pieces(body.strip())):
-            if index and (start := prefix_length(piece)):
-                if inner := labels_in(piece[:start]):
-                    labels, rank = inner, rank_in(piece[:start])
-                piece = piece[start:]
-            if text := " ".join(piece.split()):
-                self._add_piece(line, text, labels, rank, starts_line=not index)
-                if self.segments and self.segments[-1].kind == "frame" and self.segments[-1].line is line:
-                    self._frame_columns[labels] = max(body.rfind("File "), 0)
+        first, *others = _pieces(body.strip())
+        self._add_piece(line, first, labels, rank, starts_line=True)
+        if others:
+            self._add_later_pieces(line, others, labels, rank)
+        if self.segments and (last := self.segments[-1]).kind == "frame" and last.line is line:
+            self._frame_columns[last.writer] = max(body.rfind("File "), 0)
+
+    def _add_later_pieces(self, line: Line, pieces: list[str], labels: tuple[str, ...], rank: int | None) -> None:
+        outer = labels, rank
+        for piece in pieces:
+            start = prefix_length(piece)
+            prefix, text = piece[:start], piece[start:].strip()
+            if inner := labels_in(prefix):
+                labels, rank = inner, rank_in(prefix)
+            elif prefix:
+                labels, rank = outer
+            after_frame = bool(self.segments) and self.segments[-1].kind == "frame"
+            if not (after_frame and _CODE.match(text) and not _KIND.match(text)):
+                # A time stamp in mid-line starts a new record.
+                self._add_piece(line, text, labels, rank, plain="record" if prefix and not inner else "text")
 
     def _is_echo(self, labels: tuple[str, ...], body: str) -> bool:
         stripped = body.lstrip()
+        if "╯ " in body.rstrip():
+            return False
         if _LISTING.match(stripped) or (labels in self._frame_columns and _LISTING.match(body)):
             return True
         column = self._frame_columns.pop(labels, None)
@@ -95,16 +118,27 @@ class Segmenter:
             return True
         return False
 
-    def _add_piece(self, line: Line, text: str, labels: tuple[str, ...], rank: int | None, starts_line: bool) -> None:
+    def _add_piece(
+        self,
+        line: Line,
+        piece: str,
+        labels: tuple[str, ...],
+        rank: int | None,
+        *,
+        starts_line: bool = False,
+        plain: Kind = "text",
+    ) -> None:
+        if not (text := " ".join(piece.split())):
+            return
         order = (line.offset, len(self.segments))
         if frame := FRAME.match(text):
             self.segments.append(Segment(line, order, "frame", frame[0], labels, rank, starts_line))
             rest = text[frame.end() :].lstrip()
-            if rest and not _CODE.match(rest) and not rest.startswith(("│", "(")):
-                self._add_piece(line, rest, labels, rank, starts_line=False)
+            if not (_CODE.match(rest) or FRAME.match(rest) or rest.startswith(("│", "|", "?", "("))):
+                self._add_piece(line, rest, labels, rank)
             return
         start = _KIND.match(text)
-        kind = _KINDS[start.lastgroup] if start else "text"
+        kind = _KINDS[start.lastgroup] if start else plain
         if kind == "text" and self.segments and self._continues_last(labels):
             labels, rank = self.segments[-1].writer, self.segments[-1].rank
         self.segments.append(Segment(line, order, kind, text, labels, rank, starts_line))
@@ -131,6 +165,11 @@ def _pieces(body: str) -> Iterator[str]:
 
 def segment_lines(lines: list[Line]) -> list[Segment]:
     segmenter = Segmenter()
-    for line in lines:
-        segmenter.add(line)
+    for _, alike in groupby(lines, key=lambda line: line.text.encode().translate(None, b"0123456789")):
+        run = list(alike)
+        # The middle of a run of progress lines adds nothing to its ends.
+        if len(run) > 2 * _ALIKE_KEPT and not _MAY_BREAK.search(run[0].text):
+            del run[_ALIKE_KEPT:-_ALIKE_KEPT]
+        for line in run:
+            segmenter.add(line)
     return segmenter.segments

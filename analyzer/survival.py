@@ -8,8 +8,11 @@ from ddp_watch.analyzer.passage import Passage
 
 _COUNTER = re.compile(r"(?<![A-Za-z])(?:[Ss]tep|[Ee]poch|[Ii]ter(?:ation)?|[Bb]atch)[\"']?[ :=#\[]{1,3}\d[\d./]*")
 _LOSS = re.compile(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*")
-_COMPLETION = re.compile(r"(?i)\b(?:done|finished|completed?|succeeded)\b")
+_COMPLETION = re.compile(r"\b(?:[Dd]one|DONE|[Ff]inished|[Ss]ucceeded|[Tt]raining (?:is )?[Cc]ompleted?)\b")
+_COUNTED = re.compile(rf"(?:[Ff]inished )?{_COUNTER.pattern}(?: done| finished)?")
 _FEW_STEPS = 3
+_CLOSING_SEGMENTS = 4
+_NOWHERE = (-1, 0)
 # Python flushes stdout's buffer at exit, so this much of the progress before a crash can be printed after it.
 _BUFFERED_BYTES = 16 * 1024
 
@@ -17,9 +20,10 @@ _Order = tuple[int, int]
 
 
 class Progress:
-    """Where a log shows training."""
+    """Where a log shows training. `last_failure` is the place of the last exit that a launcher reported."""
 
-    def __init__(self, passages: Sequence[Passage]) -> None:
+    def __init__(self, passages: Sequence[Passage], last_failure: _Order) -> None:
+        self._last_failure = last_failure
         self._segments = [
             segment for passage in passages for segment in passage.segments if segment.kind in ("text", "record")
         ]
@@ -34,12 +38,12 @@ class Progress:
     @cached_property
     def last(self) -> _Order:
         """The place of the last sign of training."""
-        return max((marks[-1][0] for marks in self._marks if marks), default=(-1, 0))
+        return max((marks[-1][0] for marks in self._marks if marks), default=_NOWHERE)
 
     @cached_property
     def _last_run(self) -> _Order:
         """The latest place that several different steps follow."""
-        latest = (-1, 0)
+        latest = _NOWHERE
         for marks in self._marks:
             steps = set()
             for order, mark in reversed(marks):
@@ -50,13 +54,17 @@ class Progress:
         return latest
 
     @cached_property
-    def _completed(self) -> bool:
-        return any(segment.order >= self.last and _COMPLETION.search(segment.text) for segment in self._segments)
+    def completed(self) -> bool:
+        """Whether the program said that it was done, right after its last step."""
+        if self.last == _NOWHERE:
+            return False
+        closing = [segment.text for segment in self._segments if segment.order >= self.last][:_CLOSING_SEGMENTS]
+        return self._last_failure < self.last and any(_COMPLETION.search(_COUNTED.sub("", text)) for text in closing)
 
     def got_past(self, order: _Order, *, looks_fatal: bool) -> bool:
         """Whether training went on after a place. A fatal-looking error needs more proof than a few steps."""
         if order >= self.last:
             return False
-        if self._completed:
-            return True
-        return order < self._last_run and (not looks_fatal or self.last[0] - order[0] > _BUFFERED_BYTES)
+        if looks_fatal:
+            return order < self._last_run and (self.completed or self.last[0] - order[0] > _BUFFERED_BYTES)
+        return order < self._last_run or self.completed

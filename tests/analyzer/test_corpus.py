@@ -1,0 +1,37 @@
+import pytest
+from analyzer.corpus_cases import CASES
+
+from ddp_watch.signatures.loader import BUILT_IN, load_rules, read_rule_file
+
+RULES = {rule.id: rule for rule in load_rules().rules}
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_log_gets_its_expected_diagnosis(case):
+    diagnosis = case.diagnose()
+
+    assert case.origin in ("captured", "written")
+    assert diagnosis.cause == case.cause
+    for name in ("signature", "rank", "host"):
+        assert getattr(case, name) in (None, getattr(diagnosis, name))
+    assert case.details.items() <= diagnosis.details.items()
+    for words in case.advice:
+        assert words in "\n".join(diagnosis.advice)
+    for rule_id in case.harmless:
+        assert RULES[rule_id].summary in "\n".join(diagnosis.harmless)
+    if case.cause != "none":
+        assert diagnosis.advice
+        assert diagnosis.evidence
+    lines = case.log.split("\n")
+    for evidence in diagnosis.evidence:
+        assert evidence.text.strip(".").split()[-1] in " ".join(lines[evidence.line - 1 : evidence.line + 3])
+
+
+def test_every_rule_is_exercised():
+    exercised = {case.signature for case in CASES}.union(*(case.harmless for case in CASES))
+    assert sorted(RULES.keys() - exercised) == []
+
+
+@pytest.mark.parametrize("path", sorted(BUILT_IN.rglob("*.toml")), ids=lambda path: path.name)
+def test_built_in_file_passes_the_checks_on_users_files(path):
+    assert read_rule_file(path, check_patterns=True).rule

@@ -1,0 +1,90 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from ddp_watch.analyzer.stream import diagnose_bytes
+from ddp_watch.signatures.errors import RuleError
+from ddp_watch.signatures.loader import load_rules
+from ddp_watch.signatures.templates import holds
+
+RULE = """
+[[rule]]
+id = "site.quota"
+cause = "resource-limit"
+anchors = ["over quota"]
+pattern = 'volume (?P<volume>\\S+) is over quota'
+summary = "The volume {volume|in use} is full."
+advice = ["Clean {volume}.", { text = "Use scratch", env = { TMPDIR = "/scratch/a b" } }]
+"""
+
+
+@pytest.fixture
+def folder_with(tmp_path):
+    def write(text):
+        (tmp_path / "site.toml").write_text(text)
+        return [tmp_path]
+
+    return write
+
+
+def test_users_rule_needs_no_python(folder_with):
+    diagnosis = diagnose_bytes(b"volume /data is over quota\n", folder_with(RULE))
+    assert (diagnosis.signature, diagnosis.summary) == ("site.quota", "The volume /data is full.")
+    assert diagnosis.advice[:2] == ("Clean /data.", "Use scratch: `export TMPDIR='/scratch/a b'`")
+
+
+def test_capture_that_a_shell_would_run_reaches_no_advice(folder_with):
+    diagnosis = diagnose_bytes(b"volume $(date) is over quota\n", folder_with(RULE))
+    assert diagnosis.summary == "The volume in use is full."
+    assert "date" not in " ".join([*diagnosis.advice, *diagnosis.details.values()])
+
+
+def test_users_rule_replaces_the_built_in_one_with_its_id(folder_with):
+    folders = folder_with(RULE.replace("site.quota", "c10d.bind-in-use-bare"))
+    assert diagnose_bytes(b"RuntimeError: Address already in use\n", folders).cause != "port-in-use"
+
+
+def test_runaway_pattern_is_given_up(folder_with):
+    folders = folder_with(RULE.replace(r"volume (?P<volume>\S+) is over quota", r"(?P<volume>a|aa)+\1 is over quota"))
+    log = b"a" * 200 + b"! is over quota\nRuntimeError: Address already in use\n"
+    assert diagnose_bytes(log, folders).cause == "port-in-use"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("resource-limit", "quota", "rule[1].cause: 'quota' is not a cause"),
+        ("anchors", "ancors", "rule[1].ancors"),
+        ('"over quota"', '"ov"', "rule[1].anchors[1]"),
+        ('anchors = ["over quota"]', "", "either `anchors` or `exit`"),
+        ("resource-limit", "none", "`role` is harmless exactly when"),
+        (r"\S+)", r"\S+", "rule site.quota: pattern:"),
+        ("{volume|", "{disk|", "summary: nothing supplies {disk}"),
+        ("env =", "when = { os = '(' }, env =", "advice: when.os"),
+        ("[[rule]]", "[[rule]", "line 2"),
+        ("\n[[rule]]", RULE + "[[rule]]", "id: already used"),
+    ],
+)
+def test_bad_rule_names_its_file_and_field(folder_with, old, new, complaint):
+    with pytest.raises(RuleError, match=rf"site\.toml: .*{re.escape(complaint)}"):
+        load_rules(folder_with(RULE.replace(old, new)))
+
+
+def test_missing_folder_is_named(tmp_path):
+    with pytest.raises(RuleError, match="absent: no such folder"):
+        load_rules([tmp_path / "absent"])
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"), [("2.7.1", False), ("2.8.0", True), ("2.10.0+cu128", True), ("2.11.0", False), ("", False)]
+)
+def test_version_range_compares_numbers(version, expected):
+    assert holds(">=2.8,<2.11", version) is expected
+
+
+def test_what_a_healthy_run_imports_is_light():
+    modules = "ddp_watch.signatures.causes, ddp_watch.analyzer.redact, ddp_watch.analyzer.diagnosis"
+    code = f"import sys, {modules}; print(sorted({{'pydantic', 'regex', 'hyperscan'}} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
