@@ -156,6 +156,9 @@ def _classify(raised: Raised) -> Suspect:
     in_distributed = _DISTRIBUTED_CODE.search(raised.innermost) and not _PROGRAMMING_ERROR.match(raised.message)
     if in_distributed or _DISTRIBUTED_ERROR.search(raised.message[:_MESSAGE_COLUMNS]):
         return Suspect("unknown", "low", raised=raised)
+    if raised.message.rstrip(":") == "RuntimeError":
+        # Ranks that write at once part an exception's name from its message.
+        return Suspect("user-error", "low", raised=raised)
     if not raised.frames:
         return Suspect("user-error", "medium" if raised.head.starts_line else "low", raised=raised)
     # Deep in a library, an OSError or a RuntimeError can as well be a fault of the machine that no rule knows.

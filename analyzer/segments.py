@@ -46,7 +46,7 @@ _CODE = re.compile(
 )
 # rich's, IPython's and loguru's listings of source lines and of variables.
 _LISTING = re.compile(
-    r"│ +(?:❱ *)?\d+ |│ +[│╭╰]|[│ ]*└ |[│ ]+$|-+> +\d+ | {2,8}\d{1,5} {2,}\S|warnings\.warn\("
+    r"│ +(?:❱ *)?\d+ |│ +[│╭╰].*│$|[│ ]*└ |[│ ]+$|-+> +\d+ | {2,8}\d{1,5} {2,}\S|warnings\.warn\("
     # rich's box in ASCII, or after a code page has lost its characters.
     r"|(?:\? +)?(?:[>?] *)?\d+ [|?] .*[|?]$"
 )

@@ -115,9 +115,8 @@ def test_empty_log_shows_no_failure():
 def test_spliced_and_damaged_logs_get_a_printable_diagnosis(seed):
     chance = random.Random(seed)
     for _ in range(150):
-        scraps = [
-            case.log[chance.randrange(len(case.log)) :][: chance.randrange(900)] for case in chance.sample(CASES, 5)
-        ]
+        logs = [case.log for case in chance.sample(CASES, 5)]
+        scraps = [log[chance.randrange(len(log)) :][: chance.randrange(900)] for log in logs]
         diagnosis = diagnose_bytes(chance.choice(["", " ", "\n", "\r", "\x1b["]).join(scraps).encode())
         assert diagnosis.cause in CAUSES
         assert all(text.isprintable() for text in (diagnosis.summary, *diagnosis.advice))
