@@ -1,0 +1,3 @@
+from ddp_watch.cli import main
+
+main()

@@ -1,0 +1,28 @@
+"""`ddp-watch run`, which is also what plain `ddp-watch -- COMMAND` means."""
+
+from typing import Any
+
+import click
+
+from ddp_watch.settings import load_settings
+from ddp_watch.watching import watch
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--report", metavar="FILE", help="Write a JSON report here, however the run ends.")
+@click.option("--max-attempts", metavar="N", help="Start the job at most this often.  [default: 4]")
+@click.option("--no-fix", is_flag=True, default=None, help="Explain a failure and show the fix, but change nothing.")
+@click.option("--resumable", is_flag=True, default=None, help="The command resumes by itself, so a relaunch is safe.")
+@click.option("--max-lost", metavar="SECONDS", help="Do not relaunch a job that ran longer than this.  [default: 300]")
+@click.option("-q", "--quiet", is_flag=True, default=None, help="Say nothing about a healthy run.")
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")
+def run(command: tuple[str, ...], **flags: Any) -> int:
+    """Run COMMAND; if it fails on its set-up, relaunch it with the fix and verify it.
+
+    \b
+      ddp-watch -- python train.py
+      ddp-watch --no-fix -- torchrun --nproc-per-node 2 train.py
+    """
+    if not command:
+        raise click.UsageError("no command given; try: ddp-watch -- python train.py")
+    return watch(command, load_settings(**flags)).exit_code

@@ -1,0 +1,90 @@
+"""The lines that ddp-watch adds to a watched run. They all go to stderr."""
+
+import contextlib
+import os
+import re
+import sys
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.analyzer.redact import redact
+from ddp_watch.remediate.fix import Fix
+from ddp_watch.remediate.listener import Listener
+from ddp_watch.remediate.report import Report, Verification
+
+_MOST_EVIDENCE = 2
+_EVIDENCE_WIDTH = 240
+_PLACES = {"gpu": " on the GPU", "cpu": " on the CPU", "unknown": ""}
+
+
+class Narrator(Listener):
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet = quiet
+        self._has_failed = False
+        self._opening = ""
+
+    def _say(self, text: str) -> None:
+        coloured = sys.stderr is not None and sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+        name = "\x1b[1mddp-watch:\x1b[0m" if coloured and os.name == "posix" else "ddp-watch:"
+        lines = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", redact(text)).split("\n")
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # Our stderr may be closed.
+            sys.stderr.write(self._opening + "".join(f"{name} {line}\n" for line in lines))
+            sys.stderr.flush()
+        self._opening = ""
+
+    def end_line(self) -> None:
+        self._opening = "\n"
+
+    def failed(self, attempt: int, diagnosis: Diagnosis) -> None:
+        self._has_failed = True
+        self._say(f"attempt {attempt} failed: {diagnosis.summary}   [{diagnosis.cause}]")
+        for item in diagnosis.evidence[:_MOST_EVIDENCE]:
+            text = item.text if len(item.text) <= _EVIDENCE_WIDTH else item.text[:_EVIDENCE_WIDTH] + " ..."
+            self._say(f"  {f'line {item.line}' if item.line else 'reported by the job'}: {text}")
+
+    def relaunching(self, fix: Fix) -> None:
+        self._say(f"relaunching with {fix.change}")
+        self._warn(fix)
+
+    def armed(self, fix: Fix) -> None:
+        self._say(f"start the training again (press Train): it will run with {fix.change}")
+        self._warn(fix)
+
+    def _warn(self, fix: Fix) -> None:
+        if fix.warning:
+            self._say(f"warning: {fix.warning}")
+
+    def declined(self, diagnosis: Diagnosis, reason: str, fixed_form: tuple[str, ...]) -> None:
+        if reason:
+            self._say(f"not relaunching: {reason}")
+        for line in fixed_form:
+            self._say(f"to fix it yourself: {line}")
+        for advice in () if fixed_form else diagnosis.advice:
+            self._say("\n".join(f"  {line}" for line in advice.splitlines()))
+
+    def verified(self, verification: Verification) -> None:
+        if self._has_failed or not self._quiet:
+            self._say(f"verified{_PLACES[verification.device]}: {verification.evidence[0]}")
+
+    def note(self, text: str) -> None:
+        self._say(text)
+
+    def finished(self, report: Report) -> None:
+        if report.outcome == "recovered":
+            self._sum_up(report)
+        elif report.outcome == "failed" and self._has_failed and report.attempts[-1].log:
+            self._say(f"the log is kept in {report.attempts[-1].log}")
+
+    def _sum_up(self, report: Report) -> None:
+        # By now the first failure may be hours of output away.
+        self._say(f"recovered on attempt {len(report.attempts)}")
+        for attempt in report.attempts:
+            if attempt.diagnosis is not None:
+                self._say(f"  cause: {attempt.diagnosis.summary}   [{attempt.cause}]")
+                for item in attempt.diagnosis.evidence[:1]:
+                    self._say(f"  evidence: {attempt.log}{f':{item.line}' if item.line else ''}")
+        for fix in report.attempts[-1].fixes:
+            self._say(f"  changed: {fix.change}")
+        if report.verification.status != "verified":
+            self._say(f"not verified: {report.verification.evidence[0]}")
+        for line in report.permanent:
+            self._say(f"to make it permanent: {line}")

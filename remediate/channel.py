@@ -1,0 +1,72 @@
+"""The watcher's end of the private folder through which it talks with the hook."""
+
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+VARIABLE = "DDP_WATCH_CHANNEL"
+HOOK_FOLDER = Path(__file__).resolve().with_name("hook")
+_FORMAT = 1
+
+Event = dict[str, Any]
+
+
+class Channel:
+    """Where no folder can be made, the job runs unobserved."""
+
+    def __init__(self) -> None:
+        try:
+            self.folder = Path(tempfile.mkdtemp(prefix="ddp-watch-"))
+        except OSError:
+            self.folder = Path(os.devnull, os.urandom(8).hex())
+        self._offsets: dict[str, int] = {}
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        path = os.pathsep.join(filter(None, [str(HOOK_FOLDER), base.get("PYTHONPATH")]))
+        return {**base, VARIABLE: str(self.folder), "PYTHONPATH": path}
+
+    def publish(self, settings: Mapping[str, Any]) -> None:
+        if settings:
+            draft = self.folder / "settings.draft"
+            with contextlib.suppress(OSError):
+                draft.write_text(json.dumps(settings), encoding="utf-8")
+                draft.replace(self.folder / "settings.json")
+
+    def read(self) -> list[Event]:
+        """The reports that have come since the last call."""
+        names = ["events.jsonl"] if os.name == "posix" else [path.name for path in self.folder.glob("events-*")]
+        events = [event for name in names for line in self._new_lines(name) if (event := _parse(line))]
+        return sorted(events, key=lambda event: event["time"])
+
+    def _new_lines(self, name: str) -> list[bytes]:
+        try:
+            with open(self.folder / name, "rb") as file:
+                file.seek(self._offsets.get(name, 0))
+                complete, newline, _ = file.read().rpartition(b"\n")
+        except OSError:
+            return []
+        self._offsets[name] = self._offsets.get(name, 0) + len(complete) + len(newline)
+        return complete.splitlines()
+
+    def steps(self, pid: int) -> int:
+        try:
+            return int((self.folder / f"steps-{pid}").read_bytes())
+        except (OSError, ValueError):
+            return 0
+
+    def close(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _parse(line: bytes) -> Event | None:
+    try:
+        event = json.loads(line)
+    except ValueError:
+        return None
+    usable = isinstance(event, dict) and event.get("v") == _FORMAT and {"event", "pid", "time"} <= event.keys()
+    return event if usable else None

@@ -1,0 +1,60 @@
+"""From a failed attempt to what comes next."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
+from . import safety
+from .failure import diagnose_attempt
+from .fix import Fix, Launch, NoFix
+from .fixes import plan
+from .jobs import Job
+from .options import Options
+from .probes.facts import Facts, gather
+from .probes.job import describe_job
+from .roster import Roster
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`fix` is to be applied unless there is an `objection`, which is empty where the advice says it all."""
+
+    diagnosis: Diagnosis
+    fix: Fix | None
+    objection: str | None
+
+    @property
+    def approved_fix(self) -> Fix | None:
+        return self.fix if self.objection is None else None
+
+    def unless(self, objection: str | None) -> "Decision":
+        return replace(self, objection=objection) if self.approved_fix and objection else self
+
+
+def decide(
+    log: Path, job: Job | None, roster: Roster, exit_code: int | None, launch: Launch, attempt: int, options: Options
+) -> Decision:
+    diagnosis = diagnose_attempt(log, job, exit_code, launch.command, options.rules)
+    try:
+        env = launch.environment(os.environ)
+        facts = gather(diagnosis, describe_job(job, roster, diagnosis, launch.command, env), launch.command, env)
+        fix = plan(diagnosis, facts, launch)
+    except Exception as error:  # The job's exit code matters more than our planning.
+        return Decision(diagnosis, None, f"ddp-watch could not probe this host: {error!r}")
+    diagnosis = _with_holder(diagnosis, facts)
+    out_of_hand = safety.objection_to_fixing(launch.command, facts)
+    if isinstance(fix, NoFix):
+        return Decision(diagnosis, None, fix.reason and (out_of_hand or fix.reason))
+    return (
+        Decision(diagnosis, fix, out_of_hand)
+        .unless("--no-fix is set" if options.no_fix else None)
+        .unless(f"--max-attempts is {options.max_attempts}" if attempt >= options.max_attempts else None)
+    )
+
+
+def _with_holder(diagnosis: Diagnosis, facts: Facts) -> Diagnosis:
+    if facts.holder is None:
+        return diagnosis
+    return replace(diagnosis, summary=f"Port {facts.job.store_port} is taken (by {facts.holder}).")

@@ -1,0 +1,91 @@
+"""Turns CUDA graphs off, through a switch that the script really has."""
+
+import re
+from collections.abc import Iterator
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
+from ..fix import Fix, Launch, NoFix
+from ..probes.facts import Facts
+from ..probes.script import Option
+
+_NEGATION = r"(?:no|not|dont|disable|without|skip)"
+_VERB = r"(?:use|enable|with|capture)?"
+_OFF_WORDS = ("none", "off", "false", "no", "disable", "disabled", "eager", "0")
+
+
+def switch_off(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
+    if facts.script_position is None:
+        yield NoFix("the command names no script whose options could be read for a CUDA graph switch")
+        return
+    head, arguments = launch.command[: facts.script_position + 1], launch.command[facts.script_position + 1 :]
+    for option in facts.script_options:
+        if edit := _edit(option, arguments):
+            changed, how = edit
+            yield Fix(
+                id=f"graphs-off:{option.flags[0]}",
+                cause=diagnosis.cause,
+                risk="slower",
+                change=f"CUDA graphs off ({how})",
+                command=(*head, *changed),
+                warning="each step may be slower without CUDA graphs",
+            )
+    if any(fix.id.startswith("graphs-off") for fix in launch.fixes):
+        yield NoFix("the script's own switch did not stop the capture; turn it off in the code")
+    else:
+        yield NoFix(f"{head[-1]} has no command-line switch left to turn CUDA graphs off; turn them off in the code")
+
+
+def _turns_on(flag: str, option: Option) -> bool | None:
+    """Whether the flag's name asks for graphs or refuses them; None where it is about something else."""
+    name = re.sub(r"[^a-z]", "", flag.lower())
+    # A bare "graph" or "eager" can mean many things, so the help must settle it.
+    is_explained = re.search(r"(?i)cuda[ _-]?graph", option.help) is not None
+    graphs = r"(?:cuda)?graphs?" if is_explained else r"cudagraphs?"
+    eager = r"(?:enforce|force|use)?eager(?:mode)?" if is_explained else "enforceeager"
+    match = re.fullmatch(rf"({_NEGATION})?(?:{_VERB}{graphs}(?:capture|mode|impl)?|({eager}))", name)
+    return None if match is None else bool(match[1]) == bool(match[2])
+
+
+def _edit(option: Option, arguments: tuple[str, ...]) -> tuple[tuple[str, ...], str] | None:
+    meanings = {flag: meaning for flag in option.flags if (meaning := _turns_on(flag, option)) is not None}
+    if not meanings:
+        return None
+    is_switch = option.action in ("store_true", "store_false", "store_const", "pair")
+    rest = _without(option, arguments, takes_value=not is_switch)
+    flag, turns_on = min(meanings.items(), key=lambda item: item[1])
+    if is_switch:
+        # `--cuda-graph` with store_false turns them off, whatever its name suggests.
+        added = (flag,) if not turns_on or option.action == "store_false" else ()
+        if not added and option.default:
+            return None
+    elif (value := _value(option, not turns_on)) is not None:
+        added = (f"{flag}={value}",)
+    else:
+        return None
+    changed = (*added, *rest) if option.goes_first else (*rest, *added)
+    if sorted(changed) == sorted(arguments):
+        return None
+    return changed, added[0] if added else f"without {flag}"
+
+
+def _without(option: Option, arguments: tuple[str, ...], *, takes_value: bool) -> tuple[str, ...]:
+    return tuple(
+        argument
+        for before, argument in zip(("", *arguments), arguments, strict=False)
+        if argument.partition("=")[0] not in option.flags
+        and not (takes_value and before in option.flags and not argument.startswith("--"))
+    )
+
+
+def _value(option: Option, truth: bool) -> str | None:
+    if option.choices:
+        wanted = ("true", "on", "yes", "1") if truth else _OFF_WORDS
+        return next((str(choice) for choice in option.choices if str(choice).lower() in wanted), None)
+    if option.type == "int":
+        return str(int(truth))
+    if option.type == "bool":
+        return "True" if truth else ""  # bool("False") is true.
+    # A plain string would be true whatever it says, unless the script already compares it with one.
+    is_parsed = option.type not in ("", "str") or str(option.default) == option.default in ("True", "False")
+    return str(truth) if is_parsed else None

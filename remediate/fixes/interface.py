@@ -1,0 +1,105 @@
+"""Gives NCCL and gloo an interface that passed a real connection, and the ranks an address at which to meet."""
+
+from collections.abc import Iterator, Sequence
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
+from ..fix import Fix, Launch, NoFix
+from ..probes.facts import Facts
+from ..probes.network import Interface
+from .backend import socket_free_group
+
+_TRANSPORT = "GLOO_DEVICE_TRANSPORT"
+
+
+def choose_interface(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
+    # gloo raises this before it looks at any adapter, so no interface can help.
+    lacks_transport = any("unsupported gloo device" in item.text for item in diagnosis.evidence)
+    if lacks_transport and _TRANSPORT in facts.job.env:
+        yield _variables_fix("gloo-transport", diagnosis, facts, f"{_TRANSPORT} unset", {_TRANSPORT: None})
+    candidates = [] if lacks_transport else _candidates(facts)
+    for position, interface in enumerate(candidates):
+        yield _use(interface, diagnosis, facts, launch)
+        if position == 0:
+            yield from socket_free_group(diagnosis, facts)
+    yield from socket_free_group(diagnosis, facts)
+    if lacks_transport:
+        yield NoFix("this build of torch has no gloo transport, and only a job of one rank can do without")
+    elif not candidates:
+        yield NoFix("no other interface on this host passed a test connection")
+
+
+def _candidates(facts: Facts) -> list[Interface]:
+    working = [interface for interface in facts.interfaces if interface.connects]
+    if facts.job.is_whole:
+        working.sort(key=lambda interface: (not interface.is_loopback, interface.is_dubious))
+    else:
+        working = [interface for interface in working if not interface.is_loopback]
+        working.sort(key=lambda interface: (interface.address != facts.address_towards_master, interface.is_dubious))
+    return working
+
+
+def nccl_name(name: str, interfaces: Sequence[Interface]) -> str:
+    """NCCL matches prefixes, so that `eth1` means `eth10` too, unless the name is marked as exact."""
+    is_prefix = any(other.name != name and other.name.startswith(name) for other in interfaces)
+    return f"={name}" if is_prefix else name
+
+
+def _use(interface: Interface, diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Fix:
+    # A job on NCCL opens gloo groups too, so both are set.
+    variables: dict[str, str | None] = {
+        "GLOO_SOCKET_IFNAME": interface.name,
+        "NCCL_SOCKET_IFNAME": nccl_name(interface.name, facts.interfaces),
+    }
+    family = "AF_INET6" if ":" in interface.address else "AF_INET"
+    if facts.job.env.get("NCCL_SOCKET_FAMILY", family) != family:
+        variables["NCCL_SOCKET_FAMILY"] = family
+    if "NCCL_COMM_ID" in facts.job.env and facts.job.is_whole:  # It outranks the interface.
+        variables["NCCL_COMM_ID"] = None
+    change = f"interface {interface.name} ({interface.address}), which passed a test connection"
+    fix = _variables_fix(f"interface:{interface.name}", diagnosis, facts, change, variables)
+    return _with_address(fix, interface.address, facts, launch) if facts.job.is_whole else fix
+
+
+def _variables_fix(id: str, diagnosis: Diagnosis, facts: Facts, change: str, env: dict[str, str | None]) -> Fix:
+    edits = {
+        name: f"in {facts.mentions[name]}, " + (f"do not set {name}" if value is None else f"set {name} to {value}")
+        for name, value in env.items()
+        if name in facts.mentions
+    }
+    return Fix(id, diagnosis.cause, "safe", change, env=env, hook={"env": env}, edits=edits)
+
+
+def _with_address(fix: Fix, address: str, facts: Facts, launch: Launch) -> Fix:
+    """Replaces the names at which ranks on this host cannot meet."""
+    if not facts.unusable_hosts:
+        return fix
+    env, host = dict(fix.env), facts.job.store_host
+    if facts.job.uses_torchrun:
+        env["PET_LOCAL_ADDR"] = address  # Otherwise torchrun hands its workers the host name.
+    elif facts.job.env.get("MASTER_ADDR") in facts.unusable_hosts:
+        env["MASTER_ADDR"] = address
+    command = tuple(
+        _replace_host(argument, before, host, address) if host and host in facts.unusable_hosts else argument
+        for before, argument in zip(("", *launch.command), launch.command, strict=False)
+    )
+    where = facts.mentions.get("MASTER_ADDR")
+    edit = f"{f'in {where}' if where else 'where it is set'}, change the master address {host!r} to {address}"
+    return Fix(
+        fix.id,
+        fix.cause,
+        fix.risk,
+        fix.change + (f", and {address} in place of {host!r}" if host in facts.unusable_hosts else ""),
+        command if command != launch.command else None,
+        env,
+        {**fix.hook, "hosts": dict.fromkeys(facts.unusable_hosts, address)},
+        {**fix.edits, **({"hosts": edit} if host in facts.unusable_hosts else {})},
+    )
+
+
+def _replace_host(argument: str, before: str, host: str, address: str) -> str:
+    option, equals, value = argument.rpartition("=")
+    names_an_address = any(word in (option or before).lower() for word in ("addr", "endpoint", "url", "_ip", "init"))
+    scheme, slashes, location = value.rpartition("://")
+    name, colon, port = location.partition(":")
+    return f"{option}{equals}{scheme}{slashes}{address}{colon}{port}" if names_an_address and name == host else argument

@@ -1,0 +1,34 @@
+"""Runs inside the job's interpreters: reports what each rank does, and overrides what a script hard-codes.
+
+Standard library only, Python 3.7 and torch 1.11 or later. Nothing here may break the job.
+"""
+
+from __future__ import annotations
+
+from . import channel, imports
+
+# The module to wait for, and the functions of ours that patch it.
+_TARGETS = {
+    "torch": "lifecycle.patch optimizer.patch",
+    "torch.distributed": "store.patch",
+    "torch.distributed.launcher.api": "launcher.patch",
+    "torch.distributed.distributed_c10d": "groups.patch",
+    "torch.nn.parallel.distributed": "data_parallel.patch",
+    "torch.nn.modules.module": "forward.patch",
+    "torch._dynamo.eval_frame": "forward.patch_compiler",
+    "torch.serialization": "saving.patch_torch",
+    "torch.distributed.checkpoint.state_dict_saver": "saving.patch_sharded",
+    "safetensors.torch": "saving.patch_safetensors",
+    "subprocess": "children.patch_subprocess",
+    "multiprocessing.popen_fork": "children.patch_multiprocessing",
+}
+
+
+def install() -> None:
+    if not channel.FOLDER or imports.is_watching():
+        return
+    imports.watch(_TARGETS)
+    if channel.settings():
+        from . import environment
+
+        environment.pin()

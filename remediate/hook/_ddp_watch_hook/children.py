@@ -1,0 +1,37 @@
+"""Reports a child that ended badly, which a killed child cannot do and a careless parent never does."""
+
+from __future__ import annotations
+
+from . import channel, progress
+from .patching import Call, wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+
+def patch_subprocess(subprocess: ModuleType) -> None:
+    wrap(subprocess.Popen, "_execute_child", after=_on_started, names=())
+    if hasattr(subprocess.Popen, "_handle_exitstatus"):
+        wrap(subprocess.Popen, "send_signal", before=_on_signal_sent, names=("self", "number"))
+        wrap(subprocess.Popen, "_handle_exitstatus", after=_on_status, names=("self",))
+
+
+def patch_multiprocessing(popen_fork: ModuleType) -> None:
+    wrap(popen_fork.Popen, "_send_signal", before=_on_signal_sent, names=("self", "number"))
+    wrap(popen_fork.Popen, "poll", after=_on_status, names=("self",))
+
+
+def _on_started(call: Call) -> None:
+    progress.state.children += 1  # Lightning's rank 0 starts the other ranks itself.
+
+
+def _on_signal_sent(call: Call) -> None:
+    call.get("self")._ddp_watch_signalled = True
+
+
+def _on_status(call: Call) -> None:
+    child = call.get("self")
+    if child.returncode and not hasattr(child, "_ddp_watch_reaped"):
+        child._ddp_watch_reaped = True
+        channel.emit("reaped", child=child.pid, code=child.returncode, asked=hasattr(child, "_ddp_watch_signalled"))

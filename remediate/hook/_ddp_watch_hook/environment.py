@@ -1,0 +1,51 @@
+"""Keeps the variables that a fix set in force, whatever the script assigns, and reports those that matter."""
+
+from __future__ import annotations
+
+import os
+
+from . import channel
+from .patching import user_frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Mapping
+
+_REPORTED = (
+    "MASTER_ADDR",
+    "MASTER_PORT",
+    "RANK",
+    "WORLD_SIZE",
+    "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",
+    "GLOO_SOCKET_IFNAME",
+    "GLOO_DEVICE_TRANSPORT",
+    "NCCL_SOCKET_IFNAME",
+    "NCCL_SOCKET_FAMILY",
+    "NCCL_COMM_ID",
+    "CUDA_VISIBLE_DEVICES",
+    "TORCHELASTIC_USE_AGENT_STORE",
+    "TORCHELASTIC_RESTART_COUNT",
+    "TORCHELASTIC_MAX_RESTARTS",
+    "TORCHELASTIC_RUN_ID",
+)
+
+
+def relevant(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
+    return {name: variables[name] for name in _REPORTED if name in variables}
+
+
+def pin() -> None:
+    for name, value in channel.settings().get("env", {}).items():
+        found = os.environ.get(name)
+        if found == value:
+            continue
+        if value is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = value
+        report_override(name, found, value)
+
+
+def report_override(setting: str, found: object, value: object) -> None:
+    channel.emit("overrode", setting=setting, found=found, value=value, frames=user_frames())

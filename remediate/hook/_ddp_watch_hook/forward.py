@@ -1,0 +1,71 @@
+"""Sees the first forward passes, for jobs that never step, then gets out of the way."""
+
+from __future__ import annotations
+
+import sys
+
+from . import progress
+from .patching import safely, wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+# A global hook puts every module on torch's slow path, so it is allowed only this many calls.
+_MOST_CALLS = 500
+
+
+class _Probe:
+    register: Any = None
+    handle: Any = None
+    calls_left = 0
+
+
+def patch(module: ModuleType) -> None:
+    _Probe.register = module.register_module_forward_hook
+    arm()
+
+
+def patch_compiler(eval_frame: ModuleType) -> None:
+    """The compiler would trace a global hook, warn of it, and compile again once it is removed."""
+    wrap(eval_frame.OptimizeContext, "__init__", before=lambda call: _retire(), names=())
+
+
+def arm() -> None:
+    _Probe.calls_left = _MOST_CALLS
+    if _Probe.handle is None and _Probe.register is not None:
+        _Probe.handle = _Probe.register(_after_forward)
+
+
+def disarm() -> None:
+    handle, _Probe.handle = _Probe.handle, None
+    if handle is not None:
+        handle.remove()
+
+
+def _retire() -> None:
+    _Probe.register = None
+    disarm()
+
+
+def _after_forward(module: Any, inputs: Any, output: Any) -> None:
+    _Probe.calls_left -= 1
+    if _Probe.calls_left <= 0:
+        disarm()
+    safely(_inspect, module, output)
+
+
+def _inspect(module: Any, output: Any) -> None:
+    torch = sys.modules["torch"]
+    if torch.utils.data.get_worker_info() is not None:
+        disarm()
+        return
+    # Transforms and losses are modules too, but without parameters they say nothing about the model.
+    parameter = next(module.parameters(), None)
+    if not isinstance(parameter, torch.Tensor):
+        return
+    tensor = output if isinstance(output, torch.Tensor) else parameter
+    progress.note_computing("forward", tensor)
+    if tensor.device.type not in ("cpu", "meta"):
+        disarm()

@@ -1,0 +1,112 @@
+"""Reports each rank's joining, and applies fixes as a process group is made."""
+
+from __future__ import annotations
+
+import os
+import sys
+from urllib.parse import parse_qs, urlparse
+
+from . import backends, channel, environment, forward, progress
+from .patching import Call, describe, user_frames, wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+_COLLECTIVES = ("allreduce", "allgather", "_allgather_base", "all_gather_single", "broadcast", "barrier")
+
+
+def patch(c10d: ModuleType) -> None:
+    wrap(c10d, "init_process_group", before=_before_init, after=_after_init, failed=_init_failed)
+    wrap(c10d, "new_group", before=_before_new_group, failed=_new_group_failed)
+    backends.patch(c10d)
+
+
+def _c10d() -> Any:
+    return sys.modules["torch.distributed.distributed_c10d"]
+
+
+def _place(call: Call, parameter: str) -> int | None:
+    """The rank or world size, from where torch takes it: the argument, the URL, or the environment."""
+    given = call.get(parameter, -1)
+    if given is None or given == -1:
+        in_url = parse_qs(urlparse(call.get("init_method") or "").query).get(parameter)
+        given = in_url[0] if in_url else os.environ.get(parameter.upper())
+    try:
+        return int(given)
+    except (TypeError, ValueError):
+        return None
+
+
+def _before_init(call: Call) -> None:
+    if _c10d().is_initialized():
+        return  # torch is about to refuse a second group.
+    environment.pin()
+    progress.become_rank()
+    rank, world_size = _place(call, "rank"), _place(call, "world_size")
+    if channel.settings().get("socket_free") and world_size == 1:
+        from . import single_rank
+
+        single_rank.use_for(call)
+    else:
+        backends.replace(call)
+    channel.emit(
+        "joining",
+        rank=rank,
+        world_size=world_size,
+        backend=call.get("backend"),
+        method="store" if call.get("store") is not None else call.get("init_method") or "env://",
+        built=backends.built(),
+        env=environment.relevant(),
+        frames=user_frames(),
+    )
+
+
+def _after_init(call: Call) -> None:
+    c10d = _c10d()
+    backend = str(c10d.get_backend())
+    if backend == "undefined":
+        backend = "nccl" if "nccl" in backends.built() and sys.modules["torch"].cuda.is_initialized() else "gloo"
+    channel.emit("initialised", rank=c10d.get_rank(), world_size=c10d.get_world_size(), backend=backend)
+    progress.state.seen.clear()
+    progress.state.next_beat = 0.0
+    forward.arm()
+    if "nccl" in backend:
+        await_first_collective(c10d.ProcessGroup)
+    else:
+        channel.emit("joined")
+
+
+def await_first_collective(group_class: Any) -> None:
+    """NCCL connects on first use. The wrappers remove themselves, so later collectives cost nothing."""
+    if progress.state.connects_lazily:
+        return
+    progress.state.connects_lazily = True
+    originals = {name: vars(group_class)[name] for name in _COLLECTIVES if name in vars(group_class)}
+
+    def returned(call: Call) -> None:
+        for name, original in originals.items():
+            setattr(group_class, name, original)
+        progress.note_traffic()
+
+    for name in originals:
+        wrap(group_class, name, after=returned, names=())
+
+
+def _init_failed(call: Call, error: BaseException) -> None:
+    if not _c10d().is_initialized():
+        channel.emit("join-error", error=describe(error))
+
+
+def _before_new_group(call: Call) -> None:
+    environment.pin()
+    single_rank = sys.modules.get(f"{__package__}.single_rank")
+    if single_rank is not None and _c10d().get_backend() == single_rank.BACKEND:
+        backends.use(call, single_rank.BACKEND)
+    else:
+        backends.replace(call)
+
+
+def _new_group_failed(call: Call, error: BaseException) -> None:
+    channel.emit("group-error", error=describe(error), env=environment.relevant(), frames=user_frames())

@@ -1,0 +1,119 @@
+"""Reports that a process has loaded torch, and how it ends."""
+
+from __future__ import annotations
+
+import atexit
+import opcode
+import os
+import sys
+import threading
+
+from . import channel, environment, progress
+from .patching import Call, describe, safely, wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType, ModuleType
+    from typing import Any
+
+
+class _Ending:
+    """What is known of this process's end. `error` is empty for an exit that the program chose."""
+
+    main_frame: FrameType | None = None
+    code: int | None = None
+    error = ""
+    reported_by = 0
+
+
+def patch(torch: ModuleType) -> None:
+    _Ending.main_frame = _bottom(sys._current_frames().get(threading.main_thread().ident or 0))
+    channel.emit(
+        "loaded",
+        ppid=os.getppid(),
+        started=progress.state.started,
+        python=sys.executable,
+        torch=str(torch.__version__),
+        env=environment.relevant(),
+    )
+    wrap(sys, "excepthook", before=_on_uncaught, names=("type", "error", "traceback"))
+    wrap(sys, "exit", before=_on_exit_call, names=("code",))
+    wrap(os, "_exit", before=_on_immediate_exit, names=("status",))
+    atexit.register(safely, _at_exit)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_after_fork)
+
+
+def _after_fork() -> None:
+    _Ending.code, _Ending.error = None, ""
+    progress.reset()
+
+
+def _bottom(frame: FrameType | None) -> FrameType | None:
+    while frame is not None and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def _on_uncaught(call: Call) -> None:
+    # Programs also call the excepthook themselves, and an interactive interpreter survives it.
+    main_has_ended = _bottom(sys._getframe()) is not _Ending.main_frame and _on_main_thread()
+    if main_has_ended and not (sys.flags.inspect or hasattr(sys, "ps1")):
+        _report(1, describe(call.get("error")))
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _on_exit_call(call: Call) -> None:
+    if _on_main_thread():
+        _note_exit(call.get("code"))
+
+
+def _on_immediate_exit(call: Call) -> None:
+    _note_exit(call.get("status"))
+    _report(_Ending.code, _Ending.error)
+
+
+def _note_exit(status: Any) -> None:
+    code = 0 if status is None else int(status) if isinstance(status, int) else 1
+    caller: Any = sys._getframe()
+    while caller.f_globals.get("__package__") == __package__:
+        caller = caller.f_back
+    handling = sys.exc_info()[1]
+    if str(caller.f_globals.get("__name__")).startswith("multiprocessing."):
+        # multiprocessing turns its child's traceback into an exit code, and passes a chosen one on.
+        if code != _Ending.code:
+            _Ending.error = "an uncaught exception" if code else ""
+    else:
+        _Ending.error = describe(handling) if code and isinstance(handling, Exception) else ""
+    _Ending.code = code
+
+
+def _at_exit() -> None:
+    frame = _Ending.main_frame
+    uncaught = getattr(sys, "last_traceback", None)
+    if frame is not None and opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN"):
+        _report(0, "")  # Any earlier sys.exit was caught.
+    elif uncaught is not None and uncaught.tb_frame is frame:
+        _report(1, describe(sys.last_value))  # The program replaced the excepthook.
+    else:
+        _report(_Ending.code, _Ending.error)
+
+
+def _report(code: int | None, error: str) -> None:
+    # DataLoader workers come and go by the thousand; only ranks and failures are worth a line.
+    if _Ending.reported_by == os.getpid() or not (error or progress.state.is_rank or progress.state.is_launcher):
+        return
+    _Ending.reported_by = os.getpid()
+    multiprocessing = sys.modules.get("multiprocessing.process")
+    is_child = multiprocessing is not None and multiprocessing.current_process().name != "MainProcess"
+    channel.emit(
+        "failed" if error else "exited",
+        code=code,
+        error=error,
+        steps=progress.state.steps,
+        ppid=os.getppid(),
+        worker=is_child or "RANK" in channel.STARTING_ENV,
+    )

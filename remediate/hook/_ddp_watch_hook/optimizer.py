@@ -1,0 +1,55 @@
+"""Counts optimizer steps, and notes where the parameters live."""
+
+from __future__ import annotations
+
+import sys
+from time import monotonic
+
+from . import channel, forward, progress
+from .patching import Call, safely, wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+_BEAT_SECONDS = 0.5
+
+
+def patch(torch: ModuleType) -> None:
+    module = sys.modules["torch.optim.optimizer"]
+    if not hasattr(module, "register_optimizer_step_post_hook"):  # Before torch 2.0.
+        wrap(module.Optimizer, "__init__", after=_wrap_step, names=("self",))
+        return
+    compiler = vars(torch).get("compiler")
+    is_compiling = getattr(compiler, "is_compiling", None) or getattr(torch._utils, "is_compiling", bool)
+
+    def after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+        if not is_compiling():  # Lets the compiler trace this hook as an empty function.
+            _count_step(optimizer)
+
+    module.register_optimizer_step_post_hook(after_step)
+
+
+def _wrap_step(call: Call) -> None:
+    kind = type(call.get("self"))
+    if "_ddp_watch_counts" not in vars(kind):
+        kind._ddp_watch_counts = True
+        wrap(kind, "step", after=lambda step: _count_step(step.get("self")), names=("self",))
+
+
+def _count_step(optimizer: Any) -> None:
+    state = progress.state
+    state.steps += 1
+    if monotonic() >= state.next_beat:
+        state.next_beat = monotonic() + _BEAT_SECONDS
+        safely(_report, optimizer)
+
+
+def _report(optimizer: Any) -> None:
+    forward.disarm()
+    progress.note_traffic()
+    for group in optimizer.param_groups:
+        for parameter in group["params"][:1]:
+            progress.note_computing("step", parameter)
+    channel.beat(progress.state.steps)

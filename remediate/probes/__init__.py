@@ -1,0 +1,1 @@
+"""Facts about this host and the job, found by trying."""

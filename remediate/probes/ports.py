@@ -1,0 +1,92 @@
+"""Who holds a port, and which port is free. Nothing here connects to the holder."""
+
+import contextlib
+import os
+import random
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import psutil
+
+from ..launchers import program_name
+from ..process import tree
+
+# Below every system's range for outgoing connections, which could take the port before the job binds it.
+_CANDIDATES = range(20_000, 32_000)
+_TRIES = 200
+
+
+@dataclass(frozen=True)
+class Holder:
+    """`pid` is None where the system will not say, as for another user's process."""
+
+    pid: int | None = None
+    name: str = ""
+    is_same_command: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name}, pid {self.pid}" if self.pid else "a process that this user cannot see"
+
+
+def can_bind(port: int) -> bool:
+    """Binds as torch's store does: on every address, of both families."""
+    for family, wildcard in ((socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::")):
+        try:
+            listener = socket.socket(family)
+        except OSError:
+            continue  # This host lacks the family.
+        with listener:
+            if os.name == "posix":  # On Windows the option would let us take a port that is in use.
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                listener.bind((wildcard, port))
+            except (OSError, OverflowError):
+                return False
+    return True
+
+
+def free_port() -> int | None:
+    """Chosen at random, so that watchers which lose the same port do not all move to the same one."""
+    return next((port for port in random.SystemRandom().sample(_CANDIDATES, _TRIES) if can_bind(port)), None)
+
+
+def holding_process(port: int) -> psutil.Process | None:
+    with contextlib.suppress(psutil.Error, OSError):
+        bound = [c for c in psutil.net_connections("tcp") if c.pid and c.laddr and c.laddr.port == port]
+        for connection in sorted(bound, key=lambda connection: connection.status != psutil.CONN_LISTEN):
+            return tree.find(connection.pid or 0)
+    return None
+
+
+def find_holder(port: int, command: Sequence[str], env: Mapping[str, str]) -> Holder | None:
+    if can_bind(port):
+        return None
+    process = holding_process(port)
+    if process is None:
+        return Holder()
+    try:
+        ours = {psutil.Process(), *psutil.Process().parents()}
+        lineage = [ancestor for ancestor in (process, *process.parents()) if ancestor not in ours]
+        return Holder(process.pid, process.name(), any(_runs(ancestor, command, env) for ancestor in lineage))
+    except psutil.Error:
+        return Holder()
+
+
+def _runs(process: psutil.Process, command: Sequence[str], env: Mapping[str, str]) -> bool:
+    """Whether it is this command, in this folder, on the same GPUs."""
+    try:
+        # An interpreter comes before a script such as torchrun, so compare from the end.
+        theirs = process.cmdline()[-len(command) :]
+        if not theirs or theirs[1:] != list(command[1:]) or _unversioned(theirs[0]) != _unversioned(command[0]):
+            return False
+        their_env = process.environ()
+        gpus = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+        return os.path.samefile(process.cwd(), ".") and all(their_env.get(name) == env.get(name) for name in gpus)
+    except (psutil.Error, OSError):
+        return False
+
+
+def _unversioned(program: str) -> str:
+    return re.sub(r"[\d.]+$", "", program_name(program))

@@ -1,0 +1,154 @@
+"""Copies the job's output to where it was meant to go, and into the attempt's log.
+
+On POSIX this file runs as a process of its own, so that the job trains on when the watcher is killed, and nothing that
+the watcher does can hold up the job's output. It imports little, to start quickly.
+"""
+
+import os
+import select
+import signal
+import sys
+
+LOG_CAP = 64 << 20
+_BLOCK = 1 << 18
+_DRAIN_BLOCKS = 256  # More than a pipe or terminal holds; a process that never stops writing must not hold us.
+_CUT_NOTE = b"\n[ddp-watch: the middle of this log was cut]\n"
+
+
+class Log:
+    """A file that keeps the start and the end of the output, and never lets a write fail."""
+
+    def __init__(self, path: str, cap: int = LOG_CAP) -> None:
+        self._cap = cap
+        self._size = 0
+        try:
+            self._file = open(path, "r+b", buffering=0)  # noqa: SIM115
+        except OSError:
+            self._file = open(os.devnull, "r+b", buffering=0)  # noqa: SIM115
+
+    def write(self, data: bytes) -> None:
+        try:
+            self._size += self._file.write(data) or 0
+            if self._size > self._cap:
+                self._cut_middle()
+        except OSError:
+            pass
+
+    def _cut_middle(self) -> None:
+        kept = self._cap // 16
+        self._file.seek(self._size - kept)
+        tail = self._file.read(kept)
+        self._file.seek(kept)
+        self._file.truncate()
+        self._size = kept
+        self._size += self._file.write(_CUT_NOTE + tail) or 0
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def copy_block(source: int, target: int, log: Log) -> bytes:
+    """Returns what was copied, or nothing once either side has closed."""
+    try:
+        data = os.read(source, _BLOCK)
+    except OSError:  # A terminal reports its end as an error.
+        return b""
+    log.write(data)
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(target, rest) :]
+        except BlockingIOError:
+            select.select([], [target], [])
+        except BrokenPipeError:
+            return b""  # The caller closes the source, so the job meets the broken pipe as it would have.
+        except OSError:
+            break  # A closed terminal or a full disk; the log still gets it.
+    return data
+
+
+class _Relay:
+    def __init__(self, log_path: str, routes: dict[int, int]) -> None:
+        self._log = Log(log_path)
+        self._routes = routes
+        self._mid_line = False
+
+    def serve(self, control: int) -> None:
+        """Obeys the watcher while there is one, and copies until the job has closed its output."""
+        controls = [control]
+        while controls or self._routes:
+            for ready in select.select([*self._routes, *controls], [], [])[0]:
+                if ready != control:
+                    self._copy(ready)
+                elif not self._obey(control):
+                    controls = []
+                    break
+                else:
+                    break  # Draining has made the rest of this selection stale.
+
+    def _copy(self, source: int) -> None:
+        data = copy_block(source, self._routes[source], self._log)
+        if not data:
+            del self._routes[source]
+            os.close(source)
+        elif self._routes[source] == 2:
+            self._mid_line = not data.endswith(b"\n")
+
+    def _obey(self, control: int) -> bool:
+        try:
+            orders = os.read(control, 1 << 16).split(b"\0")[:-1]
+            for order in orders:
+                self._drain()
+                if order == b"finish":
+                    self._hand_over()
+                elif order.startswith(b"log "):
+                    self._log.close()
+                    self._log = Log(os.fsdecode(order[4:]))
+                os.write(control, b"m" if self._mid_line else b"n")
+                self._mid_line = self._mid_line and order != b"line"
+        except OSError:
+            return False
+        return bool(orders)
+
+    def _drain(self) -> None:
+        for _ in range(_DRAIN_BLOCKS):
+            ready = select.select(list(self._routes), [], [], 0)[0]
+            if not ready:
+                return
+            for source in ready:
+                self._copy(source)
+
+    def _hand_over(self) -> None:
+        """What the job left running in the background keeps its output, through a plain `cat`."""
+        for source, target in self._routes.items():
+            wiring: list[tuple[object, ...]] = [
+                (os.POSIX_SPAWN_DUP2, source, 0),
+                (os.POSIX_SPAWN_DUP2, target, 1),
+                (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+            ]
+            os.posix_spawnp("cat", ["cat"], os.environ, file_actions=wiring)
+        self._routes.clear()
+
+
+def _main(log_path: str, control: int, witness: int, watched: list[int], routes: dict[int, int]) -> None:
+    for descriptor in (control, witness, *routes):
+        os.set_inheritable(descriptor, False)
+    # A signal that arrives here was sent to the whole group, so the job has it too. The watcher needs to know.
+    os.set_blocking(witness, False)
+    signal.set_wakeup_fd(witness, warn_on_full_buffer=False)
+    for number in watched:
+        signal.signal(number, lambda *_: None)
+    sys.unraisablehook = lambda _: None  # Nobody reads the witness once the watcher is gone.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, watched)
+    _Relay(log_path, routes).serve(control)
+
+
+if __name__ == "__main__":
+    _path, _control, _witness, _signals, *_routes = sys.argv[1:]
+    _main(
+        _path,
+        int(_control),
+        int(_witness),
+        [int(number) for number in _signals.split()],
+        {int(route.split(">")[0]): int(route.split(">")[1]) for route in _routes},
+    )

@@ -1,0 +1,117 @@
+"""Receives our signals and gives each to the job exactly once."""
+
+import contextlib
+import os
+import queue
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import psutil
+
+from . import tree
+from .execution import Execution
+
+
+def _existing(*names: str) -> frozenset[int]:
+    return frozenset(getattr(signal, name) for name in names if hasattr(signal, name))
+
+
+_STOPPING = _existing("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+_NOTIFYING = _existing("SIGUSR1", "SIGUSR2")
+_RESIZE = _existing("SIGWINCH")
+
+_WITNESS_SECONDS = 0.1  # How long a sender gets to reach the rest of the group.
+_REPEAT_SECONDS = 10.0
+_REPEATS_TO_KILL = 3
+
+
+class Signals:
+    """Handlers only take note; `forward` acts, from the watcher's loop."""
+
+    def __init__(self) -> None:
+        self.watched: list[int] = []
+        self.received: list[int] = []
+        self._pending: deque[int] = deque()
+        self._stop_times: list[float] = []
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # Unlike an Event, safe inside a handler.
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        # What was ignored when we started, as under nohup, stays ignored, and the job inherits that.
+        self.watched = [n for n in _STOPPING | _NOTIFYING | _RESIZE if signal.getsignal(n) != signal.SIG_IGN]
+        previous: dict[int, Any] = {}
+        if threading.current_thread() is threading.main_thread():
+            previous = {number: signal.signal(number, self._note) for number in self.watched}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _note(self, number: int, _frame: FrameType | None) -> None:
+        if number not in _RESIZE:
+            self.received.append(number)
+        self._pending.append(number)
+        self.wake()
+
+    @property
+    def stop_request(self) -> int | None:
+        return next((number for number in self.received if number in _STOPPING), None)
+
+    def wake(self) -> None:
+        self._wake.put(None)
+
+    def sleep(self, seconds: float) -> None:
+        """Returns early on a signal, or on `wake`."""
+        with contextlib.suppress(queue.Empty):
+            self._wake.get(timeout=seconds)
+
+    def forward(self, execution: Execution) -> None:
+        if not self._pending:
+            execution.streams.group_signals()  # Stale sightings must not swallow a later signal.
+            return
+        execution.streams.resize()
+        execution.tree.refresh()
+        time.sleep(_WITNESS_SECONDS)
+        # `timeout` signals us and then our group; within the pause that is one signal.
+        numbers = dict.fromkeys(self._pending.popleft() for _ in range(len(self._pending)))
+        group_wide = execution.streams.group_signals()
+        for number in numbers:
+            if number in _STOPPING and self._is_insistent():
+                tree.stop(execution.tree.members(), politely=False)
+            elif os.name == "posix":  # A Windows console tells each of its processes by itself.
+                _deliver(execution, number, number in group_wide)
+
+    def _is_insistent(self) -> bool:
+        now = time.monotonic()
+        self._stop_times = [then for then in self._stop_times if now - then < _REPEAT_SECONDS] + [now]
+        return len(self._stop_times) >= _REPEATS_TO_KILL
+
+
+def _deliver(execution: Execution, number: int, group_wide: bool) -> None:
+    pid = execution.pid
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        if execution.exit_code is not None:
+            if number in _STOPPING and not group_wide:
+                _pass_to_orphans(execution, number)
+        elif not group_wide:
+            os.kill(pid, number)
+            # A shell that the signal kills outright passes nothing on to the job that it started.
+            if number in _STOPPING and execution.wait(_WITNESS_SECONDS * 5) == -number:
+                _pass_to_orphans(execution, number)
+        elif os.getpgid(pid) != os.getpgrp():
+            os.killpg(os.getpgid(pid), number)  # Without us, its group would have been the one signalled.
+
+
+def _pass_to_orphans(execution: Execution, number: int) -> None:
+    members = execution.tree.members()
+    pids = {member.pid for member in members}
+    for member in members:
+        with contextlib.suppress(psutil.Error):
+            if member.ppid() not in pids:
+                member.send_signal(number)

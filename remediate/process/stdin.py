@@ -1,0 +1,59 @@
+"""Tells whether the command has used up input that a relaunch could not read again. Reads none of it."""
+
+import os
+import select
+import stat
+import sys
+
+
+class InputWatch:
+    def __init__(self) -> None:
+        try:
+            status = os.fstat(0)
+        except OSError:
+            self._is_piped, self._position = False, None
+            return
+        self._is_piped = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
+        self._position = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(status.st_mode) else None
+        self._accessed = status.st_atime_ns
+        self._waiting, self._closed = _pipe_state() if self._is_piped else (0, False)
+        self._shrank = False
+
+    def sample(self) -> None:
+        if self._is_piped:
+            waiting, closed = _pipe_state()
+            # A writer that came and went between two samples may have been read; assume that it was.
+            emptied_unseen = closed and not self._closed and not waiting
+            self._shrank |= waiting < self._waiting or emptied_unseen
+            self._waiting, self._closed = waiting, closed
+
+    @property
+    def consumed(self) -> bool:
+        if not self._is_piped:
+            return False
+        if sys.platform == "win32":
+            return True  # There is no telling.
+        self.sample()
+        # A busy writer refills the pipe at once, so a full one may have been read too.
+        return self._shrank or os.fstat(0).st_atime_ns != self._accessed or (self._waiting > 0 and not self._closed)
+
+    def rewind(self) -> None:
+        """Input from a file can be read again."""
+        if self._position is not None:
+            os.lseek(0, self._position, os.SEEK_SET)
+
+
+def _pipe_state() -> tuple[int, bool]:
+    """The bytes waiting, and whether the writer has gone."""
+    if sys.platform == "win32":
+        return 0, False
+    import fcntl
+    import termios
+
+    poller = select.poll()
+    poller.register(0, select.POLLIN)
+    closed = any(events & select.POLLHUP for _, events in poller.poll(0))
+    try:
+        return int.from_bytes(fcntl.ioctl(0, termios.FIONREAD, bytes(4)), sys.byteorder), closed
+    except OSError:
+        return 0, closed

@@ -1,0 +1,101 @@
+"""Every process that one command started, also those that left its process group or lost their parent."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+
+import psutil
+
+_TERM_SECONDS = 5.0
+_KILL_SECONDS = 30.0  # A rank inside a GPU driver call can take this long to go.
+
+
+def find(pid: int) -> psutil.Process | None:
+    try:
+        return psutil.Process(pid)
+    except (psutil.Error, ValueError):
+        return None
+
+
+def is_alive(process: psutil.Process | None) -> bool:
+    try:
+        if process is None or not process.is_running():
+            return False
+        # A zombie's other threads may still hold its ports and GPU memory.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.Error:
+        return False
+
+
+def descendants(process: psutil.Process) -> list[psutil.Process]:
+    try:
+        return process.children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def stop(processes: Iterable[psutil.Process], *, politely: bool = True) -> list[psutil.Process]:
+    """Ends them, and returns any that would not go."""
+    left = list(processes)
+    rounds = [(psutil.Process.terminate, _TERM_SECONDS)] * politely + [(psutil.Process.kill, _KILL_SECONDS)]
+    for send, seconds in rounds:
+        for process in left:
+            with contextlib.suppress(psutil.Error):
+                send(process)
+                process.resume()  # A suspended process cannot act on a signal.
+        deadline = time.monotonic() + seconds
+        while (left := [process for process in left if is_alive(process)]) and time.monotonic() < deadline:
+            time.sleep(0.02)
+    return left
+
+
+class ProcessTree:
+    """`marker` is a variable, and its value, that only this command's processes inherit."""
+
+    def __init__(self, root_pid: int, marker: tuple[str, str]) -> None:
+        root = find(root_pid)
+        self._known = {root} if root else set()
+        self._marker = marker
+
+    def refresh(self) -> list[psutil.Process]:
+        """Notes descendants while their parents live, since a process may clear its environment."""
+        alive = {process for process in self._known if is_alive(process)}
+        self._known = set()
+        for process in sorted(alive, key=lambda process: process.pid):
+            if process not in self._known:
+                self._known.update([process, *descendants(process)])
+        return [process for process in self._known if is_alive(process)]
+
+    def members(self) -> list[psutil.Process]:
+        """Searches the whole process table, for orphans."""
+        self._known.update(process for process in psutil.process_iter() if self._is_marked(process))
+        return self.refresh()
+
+    def adopt(self, pid: int) -> psutil.Process | None:
+        """The process that reported under this pid, if it is ours. From a container, the number means another."""
+        process = find(pid)
+        if process is None:
+            return None
+        try:
+            ours = process in self._known or self._is_marked(process) or not self._known.isdisjoint(process.parents())
+        except psutil.Error:
+            return None
+        if ours:
+            self._known.add(process)
+        return process if ours else None
+
+    def _is_marked(self, process: psutil.Process) -> bool:
+        name, value = self._marker
+        try:
+            return process.pid != os.getpid() and process.environ().get(name) == value
+        except (psutil.Error, OSError):
+            return False
+
+    def clear(self) -> list[psutil.Process]:
+        """Ends every member, and whatever they start as they go. Returns any that would not go."""
+        for politely in (True, False, False):
+            members = self.members()
+            if not members or stop(members, politely=politely):
+                break
+        return self.refresh()
