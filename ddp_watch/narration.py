@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import sys
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
@@ -10,6 +9,7 @@ from ddp_watch.analyzer.redact import redact
 from ddp_watch.remediate.fix import Fix
 from ddp_watch.remediate.listener import Listener
 from ddp_watch.remediate.report import Report, Verification
+from ddp_watch.render_diagnosis import printable
 
 _MOST_EVIDENCE = 2
 _EVIDENCE_WIDTH = 240
@@ -25,7 +25,7 @@ class Narrator(Listener):
     def _say(self, text: str) -> None:
         coloured = sys.stderr is not None and sys.stderr.isatty() and not os.environ.get("NO_COLOR")
         name = "\x1b[1mddp-watch:\x1b[0m" if coloured and os.name == "posix" else "ddp-watch:"
-        lines = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", redact(text)).split("\n")
+        lines = map(printable, redact(text).split("\n"))
         with contextlib.suppress(OSError, ValueError, AttributeError):  # Our stderr may be closed.
             sys.stderr.write(self._opening + "".join(f"{name} {line}\n" for line in lines))
             sys.stderr.flush()

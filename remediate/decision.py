@@ -40,10 +40,10 @@ def decide(
     try:
         env = launch.environment(os.environ)
         facts = gather(diagnosis, describe_job(job, roster, diagnosis, launch.command, env), launch.command, env)
+        diagnosis = _sharpen(diagnosis, facts)
         fix = plan(diagnosis, facts, launch)
     except Exception as error:  # The job's exit code matters more than our planning.
         return Decision(diagnosis, None, f"ddp-watch could not probe this host: {error!r}")
-    diagnosis = _with_holder(diagnosis, facts)
     out_of_hand = safety.objection_to_fixing(launch.command, facts)
     if isinstance(fix, NoFix):
         return Decision(diagnosis, None, fix.reason and (out_of_hand or fix.reason))
@@ -54,7 +54,12 @@ def decide(
     )
 
 
-def _with_holder(diagnosis: Diagnosis, facts: Facts) -> Diagnosis:
-    if facts.holder is None:
-        return diagnosis
-    return replace(diagnosis, summary=f"Port {facts.job.store_port} is taken (by {facts.holder}).")
+def _sharpen(diagnosis: Diagnosis, facts: Facts) -> Diagnosis:
+    """Adds what the host shows and the log cannot."""
+    if facts.holder is not None:
+        return replace(diagnosis, summary=f"Port {facts.job.store_port} is taken (by {facts.holder}).")
+    name = facts.host_name
+    if diagnosis.cause == "master-unreachable" and facts.job.store_host == name and name in facts.unusable_hosts:
+        summary = f"The ranks meet at this host's name, {name!r}, which leads to no usable address."
+        return replace(diagnosis, cause="bad-hostname", summary=summary)
+    return diagnosis

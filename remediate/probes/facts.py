@@ -10,7 +10,7 @@ from . import network, ports, script
 from .job import JobFacts
 
 _PORT_CAUSES = ("port-in-use", "port-denied")
-_NETWORK_CAUSES = ("wrong-interface", "no-interface", "bad-hostname")
+_NETWORK_CAUSES = ("wrong-interface", "no-interface", "bad-hostname", "master-unreachable")
 _ASSIGNED = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "GLOO_DEVICE_TRANSPORT", "MASTER_ADDR")
 
 
@@ -22,6 +22,7 @@ class Facts:
     holder: ports.Holder | None = None
     free_port: int | None = None
     interfaces: tuple[network.Interface, ...] = ()
+    host_name: str = ""
     unusable_hosts: tuple[str, ...] = ()
     address_towards_master: str | None = None
     script_position: int | None = None
@@ -43,6 +44,7 @@ def gather(diagnosis: Diagnosis, job: JobFacts, command: Sequence[str], env: Map
         holder=ports.find_holder(port, command, env) if cause == "port-in-use" and port else None,
         free_port=ports.free_port() if cause in _PORT_CAUSES else None,
         interfaces=network.probe_interfaces() if on_network else (),
+        host_name=socket.gethostname(),
         unusable_hosts=tuple(host for host in hosts if on_network and not network.is_usable_here(host)),
         address_towards_master=network.source_address(master) if master else None,
         script_position=position,

@@ -1,0 +1,182 @@
+"""Runs the real command line on real processes."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent, indent
+
+import psutil
+import pytest
+
+BIN = Path(sys.executable).parent
+JOBS = Path(__file__).with_name("jobs")
+TORCHRUN = ["torchrun", "--nproc-per-node", "2"]
+_NAMESPACES = ["unshare", "--net", "--uts", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+    report: dict | None
+
+    @property
+    def causes(self):
+        return [attempt["cause"] for attempt in self.report["attempts"]]
+
+    @property
+    def said(self):
+        return "\n".join(line for line in self.err.splitlines() if line.startswith("ddp-watch:"))
+
+    @property
+    def errors(self):
+        """The distance of each rank's final weights from those that plain, undistributed training gives."""
+        return [float(value) for value in re.findall(r"finished, off by (\S+)", self.out)]
+
+    def assert_trained(self, outcome, ranks=2):
+        assert (self.code, self.report["outcome"]) == (0, outcome), self.err
+        assert self.report["verification"]["status"] == "verified", self.report["verification"]
+        assert len(self.errors) == ranks and max(self.errors) < 1e-5, self.out
+
+    def assert_recovered(self, *causes, ranks=2):
+        self.assert_trained("recovered", ranks)
+        assert self.causes == [*causes, "none"], self.said
+
+    def assert_not_relaunched(self, cause, because=""):
+        assert self.code != 0 and self.report["outcome"] == "failed", self.err
+        assert self.causes == [cause], self.said
+        assert because in self.said
+
+
+class Sandbox:
+    """A folder with the test jobs, and a state folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        shutil.copytree(JOBS, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+        (folder / "tmp").mkdir()
+        inherited = ("DDP_WATCH_", "MASTER_", "GLOO_", "NCCL_", "PET_", "PYTHON", "XDG_")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(inherited)}
+        self.env.update(
+            PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            DDP_WATCH_HOME=str(folder / "state"),
+            XDG_CONFIG_HOME=str(folder / "config"),
+            TMPDIR=str(folder / "tmp"),
+            GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
+            CUDA_VISIBLE_DEVICES="",
+            OMP_NUM_THREADS="1",
+        )
+        self._started = []
+        self._sockets = []
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+
+    def hold_port(self):
+        listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets.append(listener)
+        return listener.getsockname()[1]
+
+    def spawn(self, command, env=None, **popen):
+        popen = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **popen}
+        merged = {name: str(value) for name, value in {**self.env, **(env or {})}.items() if value is not None}
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=self.folder, env=merged, start_new_session=True, **popen
+        )
+        self._started.append(process)
+        return process
+
+    def start(self, *command, options=(), **popen):
+        return self.spawn(_watched(command, options), **popen)
+
+    def finish(self, process, feed=None):
+        out, err = process.communicate(feed, timeout=240)
+        path = self.folder / "report.json"
+        report = json.loads(path.read_text()) if path.exists() else None
+        return Result(process.returncode, (out or b"").decode(errors="replace"), (err or b"").decode(), report)
+
+    def watch(self, *command, **keywords):
+        return self.finish(self.start(*command, **keywords))
+
+    def watch_isolated(self, setup, *command, options=(), env=None):
+        """In namespaces of its own, where `setup` may use the words of network.sh."""
+        can_isolate = shutil.which("unshare") and shutil.which("ip")
+        if not can_isolate or subprocess.run([*_NAMESPACES, "true"], capture_output=True).returncode:
+            pytest.skip("needs unshare, ip, and the privilege to make namespaces")
+        script = f"set -e; . ./network.sh; {setup}\nset +e; {shlex.join(_watched(command, options))}; exit $?"
+        return self.finish(
+            self.spawn([*_NAMESPACES, "bash", "-c", script], {"GLOO_SOCKET_IFNAME": None, **(env or {})})
+        )
+
+    def await_file(self, name):
+        path = self.folder / name
+        eventually(lambda: path.exists() and path.read_text())
+        return path.read_text()
+
+    def leftovers(self):
+        """The processes that still carry this sandbox's environment."""
+        found = []
+        for process in psutil.process_iter():
+            try:
+                if process.environ().get("TMPDIR") == self.env["TMPDIR"] and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+            except psutil.Error:
+                continue
+        return found
+
+    def close(self):
+        for process in self.leftovers():
+            try:
+                process.kill()
+            except psutil.Error:
+                continue
+        for process in self._started:
+            process.kill()
+            process.wait()
+        for listener in self._sockets:
+            listener.close()
+
+
+def _watched(command, options):
+    return ["ddp-watch", "--report", "report.json", *map(str, options), "--", *map(str, command)]
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(condition, patience=120):
+    """The limit only keeps a broken build from hanging the suite."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def job(body):
+    """The text of a training script; `body` follows the usual imports, and begins on line 4."""
+    return (
+        "import os, sys, time, torch\nimport torch.distributed as dist\nfrom training import *\n"
+        + dedent(body).lstrip()
+    )
+
+
+def spawned(setup, ranks=2):
+    """A script whose workers each run `setup`, which begins on line 5, and then train."""
+    return job(f"def worker(rank):\n{indent(dedent(setup).strip(), '    ')}\n    train()\nspawn(worker, {ranks})\n")
+
+
+def on_url(port, ranks=2, backend="gloo"):
+    call = f"dist.init_process_group('{backend}', 'tcp://127.0.0.1:{port}', rank=rank, world_size={ranks})"
+    return spawned(call, ranks)

@@ -1,0 +1,109 @@
+import ast
+import json
+import sys
+
+import pytest
+from harness import job, on_url, unused_port
+
+from ddp_watch.remediate.channel import HOOK_FOLDER
+
+SOURCES = sorted(HOOK_FOLDER.rglob("*.py"))
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
+def test_the_hook_is_python_3_7_and_standard_library(source):
+    tree = ast.parse(source.read_text(), feature_version=(3, 7))
+    imported = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
+    imported |= {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and not node.level}
+    assert {name.split(".")[0] for name in imported} <= {*sys.stdlib_module_names, "torch", "_ddp_watch_hook"}
+
+
+def run_hooked(box, body, settings=None):
+    """Runs a script under the hook alone, and returns its result and reports."""
+    channel = box.folder / "channel"
+    channel.mkdir()
+    if settings is not None:
+        (channel / "settings.json").write_text(settings)
+    box.write("hooked.py", body)
+    result = box.finish(box.spawn(["python", "hooked.py"], {"PYTHONPATH": HOOK_FOLDER, "DDP_WATCH_CHANNEL": channel}))
+    assert result.code == 0, result.err
+    return result, [json.loads(line) for line in (channel / "events.jsonl").read_text().splitlines()]
+
+
+def test_the_sitecustomize_that_it_shadows_still_runs(box):
+    (box.folder / "theirs").mkdir()
+    box.write("theirs/sitecustomize.py", "MARK = 'theirs'")
+    script = "import sitecustomize; print(sitecustomize.MARK)"
+    assert box.watch("python", "-c", script, env={"PYTHONPATH": "theirs"}).out == "theirs\n"
+
+
+@pytest.mark.parametrize("settings", ["{not json", '{"ports": 7, "env": [1], "backend": {}}'])
+def test_broken_settings_do_not_break_the_job(box, settings):
+    result, _ = run_hooked(box, on_url(unused_port(), ranks=1), settings)
+    assert result.errors == [pytest.approx(0, abs=1e-5)]
+
+
+def test_a_lost_channel_does_not_break_the_job(box):
+    box.write("train.py", "import os, shutil; shutil.rmtree(os.environ['DDP_WATCH_CHANNEL'])\n" + job("train()"))
+    result = box.watch("python", "train.py")
+    assert (result.code, len(result.errors), result.report["verification"]["status"]) == (0, 1, "unverified")
+
+
+def test_a_traceback_reads_as_it_does_without_the_hook(box):
+    box.write("train.py", job("dist.init_process_group('gloo', 'nowhere://')"))
+    bare = box.finish(box.spawn(["python", "train.py"])).err
+    assert "Traceback" in bare
+    assert box.watch("python", "train.py").err.partition("ddp-watch:")[0] == bare
+
+
+def test_compiled_code_neither_breaks_nor_recompiles(box):
+    body = """
+        import warnings
+        graphs = []
+        def backend(graph, inputs):
+            graphs.append(graph)
+            return graph.forward
+        model = new_model()
+        compiled = torch.compile(model, backend=backend, fullgraph=True)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", UserWarning)
+            for step in range(3):
+                loss_of(compiled, step, 0).backward()
+                optimizer.step()
+        assert len(graphs) == 1
+        compiled_step = torch.compile(lambda: optimizer.step(), backend=backend)
+        for step in range(4):
+            compiled_step()
+        assert len(graphs) == 2, len(graphs)"""
+    _, events = run_hooked(box, job(body))
+    assert [event["how"] for event in events if event["event"] == "computing"] == ["step"]
+    assert not [event for event in events if event["event"] == "hook-error"]
+
+
+def test_a_lazy_group_has_joined_only_after_a_collective(box):
+    """NCCL needs a GPU, so gloo takes its part, with the wait for a first collective started by hand."""
+    body = f"""
+        from _ddp_watch_hook import channel, groups
+        dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=0, world_size=1)
+        original = vars(dist.ProcessGroup)["allreduce"]
+        groups.await_first_collective(dist.ProcessGroup)
+        channel.emit("before")
+        dist.all_reduce(torch.ones(1))
+        assert vars(dist.ProcessGroup)["allreduce"] is original
+        dist.all_reduce(torch.ones(1))"""
+    names = [event["event"] for event in run_hooked(box, job(body))[1]]
+    assert names[names.index("before") :] == ["before", "joined", "exited"]
+
+
+def test_loader_workers_and_pickled_tensors_are_not_reported(box):
+    body = """
+        import pickle
+        model = new_model()
+        score = lambda rows: model(rows[0]).item()
+        list(torch.utils.data.DataLoader(torch.ones(4, 3), collate_fn=score, num_workers=2))
+        train()
+        pickle.dumps(torch.ones(2))"""
+    _, events = run_hooked(box, job(body))
+    assert len({event["pid"] for event in events}) == 1
+    assert "saved" not in [event["event"] for event in events]

@@ -1,0 +1,119 @@
+"""When ddp-watch must not relaunch, or must not interfere at all."""
+
+import signal
+import subprocess
+
+import pytest
+from harness import TORCHRUN, job, on_url, unused_port
+
+LATE_FAULT = """
+    dist.init_process_group("gloo", "tcp://127.0.0.1:{port}", rank=0, world_size=1)
+    train()
+    {work}
+    os.environ["GLOO_SOCKET_IFNAME"] = "absent0"
+    dist.new_group(backend="gloo")"""
+
+
+def test_a_users_bug_is_explained_once(box):
+    body = """
+        def fault(step, rank):
+            return {}["label"] if (step, rank) == (2, 1) else None
+        dist.init_process_group("gloo")
+        train(fault)"""
+    box.write("train.py", job(body))
+    result = box.watch(*TORCHRUN, "--standalone", "--local-addr=127.0.0.1", "train.py")
+    result.assert_not_relaunched("user-error", "train.py:5")
+    assert result.report["attempts"][0]["diagnosis"]["rank"] == 1
+    assert result.report["verification"]["status"] == "failed"
+
+
+@pytest.mark.parametrize("option", ["--no-fix", "--max-attempts=1"])
+def test_the_fix_is_shown_where_it_may_not_be_made(box, option):
+    box.write("train.py", on_url(box.hold_port()))
+    result = box.watch("python", "train.py", options=[option])
+    result.assert_not_relaunched("port-in-use", "to fix it yourself: in train.py:5, change port")
+
+
+def test_a_failure_behind_exit_code_0_exits_1_and_leaves_nothing(box):
+    box.write("train.py", on_url(box.hold_port()))
+    result = box.watch("sh", "-c", "setsid sleep 600 & python train.py; true", options=["--no-fix"])
+    assert (result.code, result.report["attempts"][0]["exit_code"]) == (1, 0)
+    assert not box.leftovers()
+
+
+def test_a_checkpoint_is_not_put_at_risk(box):
+    box.write("train.py", job(LATE_FAULT.format(port=unused_port(), work="torch.save({}, 'last.pt')")))
+    box.watch("python", "train.py").assert_not_relaunched("no-interface", "saved a checkpoint (last.pt)")
+
+
+def test_a_long_run_is_not_thrown_away_unless_it_resumes(box):
+    box.write("train.py", job(LATE_FAULT.format(port=unused_port(), work="time.sleep(0.2)")))
+    box.watch("python", "train.py", options=["--max-lost=0.1"]).assert_not_relaunched("no-interface", "--resumable")
+    resumed = box.watch("python", "train.py", options=["--max-lost=0.1", "--resumable"])
+    assert (resumed.code, resumed.causes) == (0, ["no-interface", "none"])
+
+
+def test_an_earlier_stage_is_not_run_twice(box):
+    box.write("first.py", job("train()"))
+    box.write("second.py", on_url(box.hold_port()))
+    result = box.watch("sh", "-c", "python first.py && python second.py")
+    result.assert_not_relaunched("port-in-use", "an earlier job")
+    assert len(result.errors) == 1
+
+
+def test_piped_input_is_not_lost(box):
+    box.write("train.py", "input()\n" + on_url(box.hold_port()))
+    result = box.finish(box.start("python", "train.py", stdin=subprocess.PIPE), b"settings\n")
+    result.assert_not_relaunched("port-in-use", "piped input")
+
+
+def test_input_from_a_file_is_read_again(box):
+    box.write("train.py", "assert input() == 'settings'\n" + on_url(box.hold_port()))
+    box.write("input", "settings\n")
+    with open(box.folder / "input") as file:
+        box.watch("python", "train.py", stdin=file).assert_recovered("port-in-use")
+
+
+def test_the_same_command_is_not_doubled(box):
+    body = f"""
+        dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=0, world_size=1)
+        open("up", "w").write("yes")
+        time.sleep(600)"""
+    box.write("train.py", job(body))
+    first = box.spawn(["python", "train.py"])
+    box.await_file("up")
+    box.watch("python", "train.py").assert_not_relaunched("port-in-use", "already running")
+    assert first.poll() is None
+
+
+def test_one_rank_of_several_is_not_moved_alone(box):
+    env = {"RANK": 0, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": box.hold_port()}
+    box.watch("python", "plain.py", env=env).assert_not_relaunched("port-in-use", "only some of the job's ranks")
+
+
+def test_no_relaunch_follows_a_signal(box):
+    wait = "import signal\nsignal.signal(signal.SIGUSR1, lambda *_: None)\nopen('up', 'w').write('yes')\n"
+    box.write("train.py", wait + on_url(box.hold_port()))
+    process = box.start("python", "train.py")
+    box.await_file("up")
+    process.send_signal(signal.SIGUSR1)
+    box.finish(process).assert_not_relaunched("port-in-use", "was sent a signal")
+
+
+def test_an_error_that_the_job_survives_is_no_failure(box):
+    body = f"""
+        import traceback
+        try:
+            dist.init_process_group("gloo", "tcp://127.0.0.1:{box.hold_port()}", rank=0, world_size=1)
+        except RuntimeError:
+            traceback.print_exc()
+            sys.excepthook(*sys.exc_info())
+            dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=0, world_size=1)
+        try:
+            sys.exit(3)
+        except SystemExit:
+            train()"""
+    box.write("train.py", job(body))
+    result = box.watch("python", "train.py")
+    result.assert_trained("ok", ranks=1)
+    assert len(result.said.splitlines()) == 1

@@ -1,0 +1,90 @@
+import pytest
+from harness import job, unused_port
+
+CARELESS_PARENT = """
+    def worker(rank):
+        dist.init_process_group("gloo", "tcp://127.0.0.1:{port}", rank=rank, world_size=2)
+        {work}
+    children = [torch.multiprocessing.Process(target=worker, args=(rank,)) for rank in range(2)]
+    [child.start() for child in children]
+    [child.join() for child in children]"""
+
+
+def careless(box, work):
+    box.write("train.py", job(CARELESS_PARENT.format(port=unused_port(), work=work)))
+    return box.watch("python", "train.py")
+
+
+def test_verified_is_said_while_the_job_goes_on(box):
+    box.write("train.py", job("train()\nwhile not os.path.exists('go'): time.sleep(0.05)"))
+    process = box.start("python", "train.py")
+    assert process.stderr.readline().startswith(b"ddp-watch: verified on the CPU: one process")
+    assert process.poll() is None
+    box.write("go", "")
+    assert box.finish(process).err == ""
+
+
+def test_quiet_says_nothing_of_a_healthy_run(box):
+    box.write("train.py", job("train()"))
+    result = box.watch("python", "train.py", options=["--quiet"])
+    result.assert_trained("ok", ranks=1)
+    assert result.err == ""
+
+
+def test_forward_passes_count_as_computing(box):
+    box.write("serve.py", job("new_model()(torch.ones(3))"))
+    verification = box.watch("python", "serve.py").report["verification"]
+    assert (verification["status"], verification["device"]) == ("verified", "cpu")
+
+
+def test_a_rank_that_never_computes_leaves_the_job_unverified(box):
+    result = careless(box, "rank == 0 and new_model()(torch.ones(3)); dist.barrier()")
+    assert (result.code, result.report["verification"]["status"]) == (0, "unverified")
+    assert result.report["verification"]["evidence"][0] == "1 of 2 ranks were seen to compute"
+
+
+def test_an_abrupt_exit_after_training_and_its_echo_are_no_failure(box):
+    result = careless(box, "train(); rank == 0 and (time.sleep(1), os._exit(2333333)); dist.barrier()")
+    assert "Traceback" in result.err
+    result.assert_trained("ok")
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        ("train(); rank == 1 and (time.sleep(1), 1 / 0)", "user-error"),
+        ("train(); rank == 1 and os.kill(os.getpid(), 9)", "host-oom"),
+    ],
+)
+def test_a_real_failure_after_training_is_one(box, work, cause):
+    result = careless(box, work)
+    result.assert_not_relaunched(cause)
+    assert result.code == 1
+
+
+def test_workers_that_their_pool_ends_have_not_failed(box):
+    body = """
+        def score(_):
+            return new_model()(torch.ones(3)).item()
+        with torch.multiprocessing.Pool(2) as pool:
+            pool.map(score, range(4))"""
+    box.write("score.py", job(body))
+    result = box.watch("python", "score.py")
+    assert (result.code, result.report["outcome"]) == (0, "ok")
+
+
+def test_a_relaunch_is_verified_only_past_the_point_of_failure(box):
+    body = f"""
+        def fault(step, rank):
+            time.sleep(0.7)
+            if step == 3:
+                print("at the old failure", file=sys.stderr, flush=True)
+                os.environ["GLOO_SOCKET_IFNAME"] = "absent0"
+                dist.new_group(backend="gloo")
+        dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=0, world_size=1)
+        train(fault)"""
+    box.write("train.py", job(body))
+    result = box.watch("python", "train.py")
+    result.assert_recovered("no-interface", ranks=1)
+    relaunch = result.err.partition("ddp-watch: relaunching")[2]
+    assert relaunch.index("at the old failure") < relaunch.index("ddp-watch: verified")

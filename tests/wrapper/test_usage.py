@@ -1,0 +1,90 @@
+import pytest
+
+import ddp_watch
+from ddp_watch.settings import SettingsError, load_settings
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        ([], 2, "no command given"),
+        (["--"], 2, "no command given"),
+        (["--", "no-such-program"], 127, "no-such-program: no such command"),
+        (["--", "./plain.py"], 126, "try: ddp-watch -- python ./plain.py"),
+        (["--report", "missing/report.json", "--", "touch", "ran"], 2, "cannot write the report"),
+        (["--report", "tmp", "--", "touch", "ran"], 2, "cannot write the report"),
+        (["--max-attempts", "0", "--", "touch", "ran"], 2, "--max-attempts must be a whole number"),
+        (["--frobnicate", "--", "touch", "ran"], 2, "--frobnicate"),
+    ],
+)
+def test_bad_usage_gets_one_line(box, arguments, code, words):
+    result = box.finish(box.spawn(["ddp-watch", *arguments]))
+    assert (result.code, result.out, len(result.err.splitlines())) == (code, "", 1)
+    assert words in result.err
+    assert not (box.folder / "ran").exists()
+
+
+def test_a_missing_command_still_gets_its_report(box):
+    assert box.watch("no-such-program").report["exit_code"] == 127
+
+
+def test_a_command_that_does_not_train_is_unverified_and_draws_no_comment(box):
+    result = box.watch("true")
+    assert (result.err, result.report["outcome"]) == ("", "ok")
+    assert result.report["verification"]["status"] == "unverified"
+
+
+def test_secrets_stay_out_of_the_report(box):
+    result = box.watch("true", "--api-key", "hunter2hunter2")
+    assert "--api-key" in str(result.report) and "hunter2" not in str(result.report)
+
+
+def test_a_healthy_run_loads_neither_torch_nor_the_rules(box):
+    script = "import sys, ddp_watch; ddp_watch.run(['echo']); print(*sys.modules)"
+    loaded = set(box.finish(box.spawn(["python", "-c", script])).out.split())
+    assert "ddp_watch.remediate.supervisor" in loaded
+    assert not loaded & {"torch", "hyperscan", "pydantic", "regex"}
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("DDP_WATCH_HOME", str(tmp_path / "state"))
+    return tmp_path
+
+
+def test_flags_beat_variables_which_beat_the_file(here, monkeypatch):
+    (here / "ddp-watch.toml").write_text("max-attempts = 2\nmax-lost = 10\nno-fix = true")
+    monkeypatch.setenv("DDP_WATCH_MAX_ATTEMPTS", "3")
+    monkeypatch.setenv("DDP_WATCH_MAX_LOST", "20")
+    settings = load_settings(max_attempts="5", max_lost=None)
+    assert (settings.max_attempts, settings.max_lost, settings.no_fix) == (5, 20, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("max-atempts = 2", "max-atempts is not a setting"), ("quiet = 7", "quiet must be true or false"), ("=", "read")],
+)
+def test_a_bad_settings_file_is_named(here, text, words):
+    (here / "ddp-watch.toml").write_text(text)
+    with pytest.raises(SettingsError, match=f"ddp-watch.toml.*{words}"):
+        load_settings()
+
+
+def test_run_from_python_returns_the_report(here, capfd):
+    report = ddp_watch.run(["sh", "-c", "echo hello; exit 3"])
+    assert isinstance(report, ddp_watch.Report)
+    assert (report.outcome, report.exit_code, capfd.readouterr().out) == ("failed", 3, "hello\n")
+
+
+def test_run_refuses_a_command_in_one_string(here):
+    with pytest.raises(ValueError, match="list of arguments"):
+        ddp_watch.run("python train.py")
+
+
+def test_diagnose_takes_text_bytes_or_a_path(here):
+    text = "RuntimeError: Distributed package doesn't have NCCL built in\n"
+    (here / "a.log").write_text(text)
+    causes = {ddp_watch.diagnose(log).cause for log in (text, text.encode(), here / "a.log")}
+    assert causes == {"backend-unavailable"}
