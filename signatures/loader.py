@@ -62,6 +62,7 @@ def read_rule_file(path: Path, *, check_patterns: bool = True) -> RuleFile:
 
 
 def _problems(content: RuleFile) -> Iterator[str]:
+    captured: dict[str, set[str]] = {}
     for rule in content.rule:
         names = set(KNOWN_VALUES)
         fields = {"pattern": [rule.pattern], "raised_in": [rule.raised_in], "near": rule.near}
@@ -71,12 +72,13 @@ def _problems(content: RuleFile) -> Iterator[str]:
                     names.update(regex.compile(pattern).groupindex)
                 except regex.error as error:
                     yield f"rule {rule.id}: {field}: {error}"
+        captured.setdefault(rule.cause, set()).update(names)
         for name in sorted(placeholders(rule.summary) - names):
             yield f"rule {rule.id}: summary: nothing supplies {{{name}}}"
         for problem in _advice_problems(rule.advice, names):
             yield f"rule {rule.id}: advice: {problem}"
     for cause, entries in content.advice.items():
-        for problem in _advice_problems(entries, set(KNOWN_VALUES)):
+        for problem in _advice_problems(entries, captured.get(cause, set(KNOWN_VALUES))):
             yield f"advice.{cause}: {problem}"
 
 
