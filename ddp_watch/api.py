@@ -26,8 +26,12 @@ def run(
     report: str | os.PathLike[str] | None = None,
     max_attempts: int | None = None,
     no_fix: bool | None = None,
+    allow: Sequence[str] | None = None,
     resumable: bool | None = None,
+    resume_args: Sequence[str] | None = None,
     max_lost: float | None = None,
+    hang_timeout: float | None = None,
+    log: Sequence[str] | None = None,
     quiet: bool | None = None,
 ) -> Report:
     """Do what `ddp-watch -- COMMAND` does. An option left at None comes from the variables or `ddp-watch.toml`.
@@ -37,6 +41,15 @@ def run(
     if isinstance(command, str) or not command:
         raise ValueError("the command must be a list of arguments, such as ['python', 'train.py']")
     settings = load_settings(
-        report=report, max_attempts=max_attempts, no_fix=no_fix, resumable=resumable, max_lost=max_lost, quiet=quiet
+        report=report,
+        max_attempts=max_attempts,
+        no_fix=no_fix,
+        allow=allow,
+        resumable=resumable,
+        resume_args=resume_args,
+        max_lost=max_lost,
+        hang_timeout=hang_timeout,
+        log=log,
+        quiet=quiet,
     )
     return watch([os.fspath(argument) for argument in command], settings)

@@ -19,7 +19,8 @@ _PLACES = {"gpu": " on the GPU", "cpu": " on the CPU", "unknown": ""}
 class Narrator(Listener):
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
-        self._has_failed = False
+        self._last_failure: tuple[int, str] | None = None
+        self._last_decline: object = None
         self._opening = ""
 
     def _say(self, text: str) -> None:
@@ -35,11 +36,13 @@ class Narrator(Listener):
         self._opening = "\n"
 
     def failed(self, attempt: int, diagnosis: Diagnosis) -> None:
-        self._has_failed = True
+        if self._last_failure == (attempt, diagnosis.cause):
+            return  # Said already, while the command lived on.
+        self._last_failure = attempt, diagnosis.cause
         self._say(f"attempt {attempt} failed: {diagnosis.summary}   [{diagnosis.cause}]")
         for item in diagnosis.evidence[:_MOST_EVIDENCE]:
             text = item.text if len(item.text) <= _EVIDENCE_WIDTH else item.text[:_EVIDENCE_WIDTH] + " ..."
-            self._say(f"  {f'line {item.line}' if item.line else 'reported by the job'}: {text}")
+            self._say(f"  {f'line {item.line}' if item.line else 'seen'}: {text}")
 
     def relaunching(self, fix: Fix) -> None:
         self._say(f"relaunching with {fix.change}")
@@ -54,6 +57,9 @@ class Narrator(Listener):
             self._say(f"warning: {fix.warning}")
 
     def declined(self, diagnosis: Diagnosis, reason: str, fixed_form: tuple[str, ...]) -> None:
+        if self._last_decline == (self._last_failure, reason):
+            return
+        self._last_decline = self._last_failure, reason
         if reason:
             self._say(f"not relaunching: {reason}")
         for line in fixed_form:
@@ -62,8 +68,12 @@ class Narrator(Listener):
             self._say("\n".join(f"  {line}" for line in advice.splitlines()))
 
     def verified(self, verification: Verification) -> None:
-        if self._has_failed or not self._quiet:
+        if self._last_failure or not self._quiet:
             self._say(f"verified{_PLACES[verification.device]}: {verification.evidence[0]}")
+
+    def unverified(self, verification: Verification) -> None:
+        if not self._quiet:
+            self._say(f"not verified: {verification.evidence[0]}")
 
     def note(self, text: str) -> None:
         self._say(text)
@@ -71,7 +81,7 @@ class Narrator(Listener):
     def finished(self, report: Report) -> None:
         if report.outcome == "recovered":
             self._sum_up(report)
-        elif report.outcome == "failed" and self._has_failed and report.attempts[-1].log:
+        elif report.outcome == "failed" and self._last_failure and report.attempts[-1].log:
             self._say(f"the log is kept in {report.attempts[-1].log}")
 
     def _sum_up(self, report: Report) -> None:

@@ -1,7 +1,9 @@
 """Settings, from flags, then `DDP_WATCH_*` variables, then `ddp-watch.toml`."""
 
+import glob
 import math
 import os
+import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ import click
 import platformdirs
 
 from ddp_watch.remediate.options import Options
+from ddp_watch.signatures.causes import CAUSES
 
 _FILE_NAME = "ddp-watch.toml"
 _WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
@@ -39,14 +42,14 @@ def _count(value: Any, _base: Path) -> int:
     return int(value)
 
 
-def _seconds(value: Any, _base: Path) -> float:
+def _amount(value: Any, _base: Path) -> float:
     try:
-        seconds = float(str(value))
+        amount = float(str(value))
     except ValueError:
-        seconds = math.nan
-    if not seconds >= 0:
-        raise ValueError("a number of seconds")
-    return seconds
+        amount = math.nan
+    if not amount >= 0:
+        raise ValueError("a number of 0 or more")
+    return amount
 
 
 def _path(value: Any, base: Path) -> Path:
@@ -62,15 +65,54 @@ def _paths(value: Any, base: Path) -> tuple[Path, ...]:
     return tuple(_path(item, base) for item in items)
 
 
+def _words(value: Any, separator: str) -> tuple[str, ...]:
+    items = value.split(separator) if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str | os.PathLike) for item in items):
+        raise ValueError("a list of strings")
+    return tuple(map(os.fspath, items))
+
+
+def _causes(value: Any, _base: Path) -> tuple[str, ...]:
+    causes = tuple(cause.strip() for item in _words(value, ",") for cause in item.split(","))
+    if not set(causes) <= CAUSES.keys():
+        raise ValueError("a cause, such as unused-parameters")
+    return causes
+
+
+def _arguments(value: Any, _base: Path) -> tuple[str, ...]:
+    if not isinstance(value, str):
+        return _words(value, " ")
+    try:
+        return tuple(shlex.split(value, posix=os.name == "posix"))
+    except ValueError:
+        raise ValueError("arguments with balanced quotes") from None
+
+
+def _patterns(value: Any, base: Path) -> tuple[str, ...]:
+    return tuple(os.path.join(glob.escape(str(base)), os.path.expanduser(item)) for item in _words(value, os.pathsep))
+
+
+def _timeout(value: Any, base: Path) -> float:
+    if not (seconds := _amount(value, base)):
+        raise ValueError("more than 0")
+    return seconds
+
+
 _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "home": _path,
     "max_attempts": _count,
     "no_fix": _switch,
     "resumable": _switch,
-    "max_lost": _seconds,
+    "max_lost": _amount,
     "rules": _paths,
     "report": _path,
     "quiet": _switch,
+    "allow": _causes,
+    "resume_args": _arguments,
+    "hang_timeout": _timeout,
+    "log": _patterns,
+    "keep_days": _amount,
+    "keep_megabytes": _amount,
 }
 
 
@@ -85,8 +127,10 @@ def load_settings(**flags: Any) -> Settings:
         if value := os.environ.get(variable := f"DDP_WATCH_{name.upper()}"):
             values[name] = _parse(name, value, variable, here)
     for name, value in flags.items():
-        if value is not None:
+        if value not in (None, ()):
             values[name] = _parse(name, value, f"--{name.replace('_', '-')}", here)
+    if values.get("resume_args"):
+        values["resumable"] = True
     return Settings(**values)
 
 

@@ -28,7 +28,7 @@ class Channel:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         path = os.pathsep.join(filter(None, [str(HOOK_FOLDER), base.get("PYTHONPATH")]))
-        return {**base, VARIABLE: str(self.folder), "PYTHONPATH": path}
+        return {**base, VARIABLE: str(self.folder), "DDP_WATCH_HOOK": str(HOOK_FOLDER), "PYTHONPATH": path}
 
     def publish(self, settings: Mapping[str, Any]) -> None:
         if settings:
@@ -58,6 +58,10 @@ class Channel:
             return int((self.folder / f"steps-{pid}").read_bytes())
         except (OSError, ValueError):
             return 0
+
+    def take_stack(self, pid: int) -> str:
+        """What the rank has dumped since the last call."""
+        return b"\n".join(self._new_lines(f"stack-{pid}")).decode(errors="replace")
 
     def close(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

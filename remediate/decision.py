@@ -9,12 +9,12 @@ from ddp_watch.analyzer.diagnosis import Diagnosis
 from . import safety
 from .failure import diagnose_attempt
 from .fix import Fix, Launch, NoFix
-from .fixes import plan
+from .fixes import PLANNERS, plan
 from .jobs import Job
+from .monitor import Monitor
 from .options import Options
 from .probes.facts import Facts, gather
 from .probes.job import describe_job
-from .roster import Roster
 
 
 @dataclass(frozen=True)
@@ -33,25 +33,28 @@ class Decision:
         return replace(self, objection=objection) if self.approved_fix and objection else self
 
 
-def decide(
-    log: Path, job: Job | None, roster: Roster, exit_code: int | None, launch: Launch, attempt: int, options: Options
-) -> Decision:
-    diagnosis = diagnose_attempt(log, job, exit_code, launch.command, options.rules)
+def decide(monitor: Monitor, job: Job | None, log: Path, launch: Launch, options: Options) -> Decision:
+    diagnosis = diagnose_attempt(log, job, monitor.execution.exit_code, launch.command, options.rules)
+    was_seen = job is not None or monitor.roster.last_to_fail is not None
+    remote = safety.out_of_reach(launch.command, None if was_seen else monitor.unhooked.remote_program)
+    if remote is not None:
+        # Facts about this host say nothing of the job's.
+        is_fixable = diagnosis.cause in PLANNERS and diagnosis.cause != "unknown"
+        return Decision(diagnosis, None, remote if is_fixable else "")
     try:
         env = launch.environment(os.environ)
-        facts = gather(diagnosis, describe_job(job, roster, diagnosis, launch.command, env), launch.command, env)
+        job_facts = describe_job(job, monitor.roster, diagnosis, launch.command, env)
+        if not job_facts.is_hooked:
+            job_facts = replace(job_facts, python=monitor.unhooked.python)
+        facts = gather(diagnosis, job_facts, launch.command, env)
         diagnosis = _sharpen(diagnosis, facts)
         fix = plan(diagnosis, facts, launch)
     except Exception as error:  # The job's exit code matters more than our planning.
         return Decision(diagnosis, None, f"ddp-watch could not probe this host: {error!r}")
-    out_of_hand = safety.objection_to_fixing(launch.command, facts)
+    out_of_hand = safety.objection_to_fixing(facts)
     if isinstance(fix, NoFix):
         return Decision(diagnosis, None, fix.reason and (out_of_hand or fix.reason))
-    return (
-        Decision(diagnosis, fix, out_of_hand)
-        .unless("--no-fix is set" if options.no_fix else None)
-        .unless(f"--max-attempts is {options.max_attempts}" if attempt >= options.max_attempts else None)
-    )
+    return Decision(diagnosis, fix, out_of_hand).unless(safety.lack_of_consent(fix, launch, options))
 
 
 def _sharpen(diagnosis: Diagnosis, facts: Facts) -> Diagnosis:

@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.signatures.causes import CAUSES
 
 from .jobs import Job, Member
+from .options import Options
 
 # What a rank says when a peer has left, which is no failure if that peer had finished.
 _ECHOES = ("peer-died", "collective-timeout", "terminated", "unknown", "none")
@@ -23,6 +25,15 @@ def failed_job(jobs: Sequence[Job], exit_code: int | None) -> Job | None:
     return None if ended_well and jobs[-1].computed else jobs[-1]
 
 
+def failed_unseen(log: Path, options: Options) -> bool:
+    """For a command that exited 0 with no word from the hook: only a sure fault of set-up counts."""
+    try:
+        diagnosis = _analyse(log, b"", 0, (), options.rules)
+    except Exception:
+        return False
+    return CAUSES[diagnosis.cause].at_startup and diagnosis.confidence == "high"
+
+
 def is_echo(job: Job, diagnosis: Diagnosis) -> bool:
     return job.was_abandoned and diagnosis.cause in _ECHOES
 
@@ -31,6 +42,8 @@ def diagnose_attempt(
     log: Path, job: Job | None, exit_code: int | None, command: Sequence[str], rules: Sequence[Path]
 ) -> Diagnosis:
     """For an attempt that is known to have failed."""
+    if job is not None and job.verdict is not None:
+        return job.verdict.diagnosis
     culprit = job.first_failure if job else None
     own_code = culprit.ending.code if culprit and culprit.ending else None
     code = own_code if own_code is not None and own_code < 0 else exit_code or 1

@@ -9,7 +9,10 @@ from typing import Any, Literal
 
 from ddp_watch.analyzer.redact import redact_arguments
 
+from .process.limits import shell_command
+
 Risk = Literal["safe", "slower", "ask", "retry"]
+Condition = tuple[Any, ...]  # A kind from probes/conditions.py, and its arguments.
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Fix:
     """One change to a launch. `id`, `cause`, `risk` and `change` are public; the rest is how it is made.
 
     In `env`, None unsets a variable. `edits` tells, for each hook setting, what to change in the script instead.
+    While its `conditions` hold, the fault is still there; a fix without any is not remembered.
     """
 
     id: str
@@ -28,6 +32,23 @@ class Fix:
     hook: Mapping[str, Any] = field(default_factory=dict)
     edits: Mapping[str, str] = field(default_factory=dict)
     warning: str | None = None
+    conditions: tuple[Condition, ...] = ()
+    delay: float = 0.0
+
+    @classmethod
+    def of_variables(cls, id: str, cause: str, risk: Risk, env: Mapping[str, str | None], warning: str) -> "Fix":
+        change = " ".join(f"{name}={value}" for name, value in env.items())
+        return cls(id, cause, risk, change, env=env, hook={"env": env}, warning=warning)
+
+    def armed(self) -> "Fix":
+        """For a command that is not started again."""
+        return replace(self, command=None)
+
+    def resuming(self, launch: "Launch", arguments: tuple[str, ...]) -> "Fix":
+        command = self.command or launch.command
+        if not arguments or any(command[start:][: len(arguments)] == arguments for start in range(len(command))):
+            return self
+        return replace(self, command=(*command, *arguments), change=f"{self.change}, adding {shlex.join(arguments)}")
 
 
 @dataclass(frozen=True)
@@ -37,8 +58,11 @@ class NoFix:
 
 @dataclass(frozen=True)
 class Launch:
+    """The first `remembered` of its fixes come from an earlier run."""
+
     original: tuple[str, ...]
     fixes: tuple[Fix, ...] = ()
+    remembered: int = 0
 
     def with_fix(self, fix: Fix) -> "Launch":
         return replace(self, fixes=(*self.fixes, fix))
@@ -62,14 +86,22 @@ class Launch:
                 merged[name] = {**merged.get(name, {}), **value} if isinstance(value, Mapping) else value
         return merged
 
+    def fixed_form(self, fix: Fix | None) -> tuple[str, ...]:
+        """What the user can do by hand, for a fix that we do not make."""
+        is_a_cure = fix is not None and fix.risk != "retry" and fix.cause != "unknown"
+        return self.with_fix(fix).permanent_form() if fix and is_a_cure else ()
+
     def permanent_form(self, overridden: Collection[str] | None = None) -> tuple[str, ...]:
         """`overridden` names what the hook had to force in the run that worked; None where there was no such run."""
         edits = {setting: edit for fix in self.fixes for setting, edit in fix.edits.items()}
         edits = {setting: edit for setting, edit in edits.items() if overridden is None or setting in overridden}
         # A variable that the script overwrites would do nothing on the command line.
         useless = {*edits, *(["MASTER_PORT"] if "ports" in edits else []), *(["MASTER_ADDR"] * ("hosts" in edits))}
-        env = {name: value for name, value in self.env_changes.items() if name not in useless}
-        line = [shell_line(self.command, env)] if env or self.command != self.original else []
+        cures = {name: value for fix in self.fixes if fix.cause != "unknown" for name, value in fix.env.items()}
+        env = {name: value for name, value in cures.items() if name not in useless}
+        limits = [shell_command(name, soft) for name, soft in self.hook_settings.get("limits", {}).items()]
+        is_changed = env or limits or any(fix.command and fix.risk != "retry" for fix in self.fixes)
+        line = ["; ".join([*limits, shell_line(self.command, env)])] if is_changed else []
         return (*line, *dict.fromkeys(edits.values()))
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
 
 @dataclass
 class StoreCall:
@@ -39,6 +41,9 @@ class Member:
     children: int = 0
     argv: list[str] = field(default_factory=list)
     cwd: str = ""
+    python: str = ""
+    torch_file: str = ""
+    answers_for_stack: bool = False
     env: dict[str, str] = field(default_factory=dict)
     starting_env: dict[str, str] = field(default_factory=dict)
     frames: list[str] = field(default_factory=list)
@@ -49,6 +54,7 @@ class Member:
     is_worker: bool = False
     is_suspended: bool = False
     joining_since: float | None = None
+    initialised_at: float | None = None
     joined_at: float | None = None
     computing_since: float | None = None
     devices: list[str] = field(default_factory=list)
@@ -61,6 +67,11 @@ class Member:
     @property
     def is_gone(self) -> bool:
         return self.gone_at is not None
+
+    @property
+    def pending_store(self) -> StoreCall | None:
+        call = self.stores[-1] if self.stores and self.ending is None else None
+        return call if call and not call.is_open and not call.error else None
 
     @property
     def computed(self) -> bool:
@@ -84,6 +95,15 @@ class Member:
         return self.ending.seen or not self.computed
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """Why we stopped a job that would have waited for ever. `culprit` is the member whose view explains it."""
+
+    time: float
+    diagnosis: Diagnosis
+    culprit: Member
+
+
 @dataclass(eq=False)
 class Job:
     """A set of ranks. A process that computes with no group is a job of one rank, whose `key` is None."""
@@ -97,6 +117,7 @@ class Job:
     restart: int = 0
     max_restarts: int = 0
     is_superseded: bool = False
+    verdict: Verdict | None = None
 
     @property
     def members(self) -> list[Member]:
@@ -126,6 +147,8 @@ class Job:
     @property
     def first_failure(self) -> Member | None:
         """The rank that failed first, or the launcher where none did."""
+        if self.verdict is not None:
+            return self.verdict.culprit
         failed = [rank for rank in self.ranks if rank.failed]
         if not failed and self.launcher and self.launcher.ending and self.launcher.ending.error:
             return self.launcher
@@ -135,12 +158,16 @@ class Job:
     def was_abandoned(self) -> bool:
         """Whether a rank left on purpose before the first failure, which may then be only its echo."""
         failure = self.first_failure
-        return failure is not None and any(
-            rank.left_on_purpose and _ended_at(rank) <= _ended_at(failure) for rank in self.ranks
+        return (
+            failure is not None
+            and self.verdict is None
+            and any(rank.left_on_purpose and _ended_at(rank) <= _ended_at(failure) for rank in self.ranks)
         )
 
     @property
     def failed_at(self) -> float | None:
+        if self.verdict is not None:
+            return self.verdict.time
         failure = self.first_failure
         return None if failure is None or self.is_superseded else _ended_at(failure)
 

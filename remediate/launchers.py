@@ -14,11 +14,13 @@ class Launcher:
     subcommand: str | None = None
     port_option: str | None = None
     port_format: str = "{port}"
+    ranks_options: tuple[str, ...] = ()
     nodes_options: tuple[str, ...] = ()
     host_options: tuple[str, ...] = ()
     switches: tuple[str, ...] = ()
-    is_out_of_reach: bool = False
 
+
+OUT_OF_REACH = ("docker", "docker-compose", "podman", "ssh", "kubectl", "sbatch", "srun", "qsub", "bsub", "pdsh")
 
 # The port options are spelt with underscores because every version accepts those.
 _LAUNCHERS = (
@@ -26,6 +28,7 @@ _LAUNCHERS = (
         "torchrun",
         ("torchrun", "torch.distributed.run", "torch.distributed.launch"),
         port_option="--master_port",
+        ranks_options=("--nproc_per_node",),
         nodes_options=("--nnodes",),
         switches=("--standalone", "-m", "--module", "--no-python", "--run-path", "--use-env", "--virtual-local-rank"),
     ),
@@ -34,6 +37,7 @@ _LAUNCHERS = (
         ("accelerate",),
         subcommand="launch",
         port_option="--main_process_port",
+        ranks_options=("--num_processes",),
         nodes_options=("--num-machines",),
         switches=("-m", "--module", "--cpu", "--multi-gpu", "--no-python", "--debug", "--use-deepspeed", "--use-fsdp"),
     ),
@@ -41,6 +45,7 @@ _LAUNCHERS = (
         "deepspeed",
         ("deepspeed", "deepspeed.launcher.runner"),
         port_option="--master_port",
+        ranks_options=("--num_gpus",),
         nodes_options=("--num-nodes",),
         host_options=("--hostfile", "-H"),
         switches=("--module", "--no-python", "--no-local-rank", "--no-ssh", "--bind-cores-to-rank", "--force-multi"),
@@ -54,13 +59,11 @@ _LAUNCHERS = (
     Launcher(
         "mpirun",
         ("mpirun", "mpiexec"),
+        ranks_options=("-n", "-np", "--np"),
         host_options=("-H", "-host", "--host", "-hosts", "-hostfile", "--hostfile", "-machinefile", "--machinefile"),
         switches=("--allow-run-as-root", "--oversubscribe"),
     ),
-    *(
-        Launcher(name, (name,), is_out_of_reach=True)
-        for name in ("docker", "docker-compose", "podman", "ssh", "kubectl", "sbatch", "srun", "qsub", "bsub", "pdsh")
-    ),
+    *(Launcher(name, (name,)) for name in OUT_OF_REACH),
 )
 # Programs that run the command that follows them.
 _PREFIXES = re.compile(

@@ -6,13 +6,23 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from . import shim
 from .channel import VARIABLE, Channel
 from .fix import Launch
+from .jobs import Job
+from .launchers import program_name
+from .listener import Listener
+from .log_files import LogFiles
+from .options import Options
+from .probes.job import is_whole
 from .process import tree
 from .process.execution import Execution
 from .process.signals import Signals
 from .roster import Roster
-from .stranded import stop_members, stop_stranded_ranks
+from .stalls.joining import JoinWatch
+from .stalls.stranded import StrandedRanks, stop_members
+from .stalls.training import TrainingWatch
+from .unhooked import Unhooked
 
 _BUSY_TICK, _QUIET_TICK = 0.05, 0.5
 _BUSY_SECONDS = 30.0  # After any report, since failures cluster around start-up.
@@ -20,31 +30,71 @@ _TREE_SECONDS = 15.0
 
 
 class Monitor(contextlib.AbstractContextManager["Monitor"]):
-    def __init__(self, launch: Launch, log: Path, signals: Signals) -> None:
-        self._signals = signals
+    def __init__(self, launch: Launch, log: Path, options: Options, signals: Signals, listener: Listener) -> None:
+        self._options, self._signals, self._listener = options, signals, listener
+        self.log = log
         self.channel = Channel()
-        self.channel.publish(launch.hook_settings)
+        self._log_files = LogFiles(options.log)
         self.launched = time.time()
+        env = launch.environment(os.environ)
         try:
-            self.execution = Execution(
-                launch.command,
-                self.channel.environment(launch.environment(os.environ)),
-                marker=VARIABLE,
-                log=log,
-                watched_signals=signals.watched,
-                on_exit=signals.wake,
-            )
+            self.execution = self._start(launch, self.channel.environment(env))
         except BaseException:
             self.channel.close()
             raise
         self.roster = Roster(self.channel, self.execution.tree.adopt)
+        self.unhooked = Unhooked(self.roster.members)
         self.fault: Exception | None = None
-        self._next_refresh = time.monotonic() + 1
+        self._next_refresh = time.monotonic() + 0.5
+        self._stranded = StrandedRanks(self.channel)
+        self._training = TrainingWatch(self.channel, self._note)
+        self._joining = JoinWatch(
+            self.execution.tree, lambda job: is_whole(job, self.roster, launch.command, env), self._note
+        )
+
+    def _start(self, launch: Launch, env: dict[str, str]) -> Execution:
+        settings, command = launch.hook_settings, list(launch.command)
+        self.channel.publish(settings)
+        if settings.get("shim"):
+            folder = self.channel.folder / "bin"
+            with contextlib.suppress(OSError):
+                shim.install(folder, env.get("PATH", os.defpath))
+                env["PATH"] = os.pathsep.join([str(folder), env.get("PATH", os.defpath)])
+                if program_name(command[0]).startswith("python"):
+                    command[:1] = shim.through_shim(folder, command[0])
+        return Execution(
+            command,
+            env,
+            marker=VARIABLE,
+            limits=settings.get("limits", {}),
+            log=self.log,
+            watched_signals=self._signals.watched,
+            on_exit=self._signals.wake,
+        )
 
     def __exit__(self, *_: object) -> None:
         stop_members([member for member in self.roster.members.values() if member.is_suspended])
+        self._log_files.close()
         self.execution.streams.close()
         self.channel.close()
+
+    def speak(self) -> Listener:
+        """The listener, once the job's output so far is out and its last line is ended."""
+        if self.execution.streams.claim_line():
+            self._listener.end_line()
+        return self._listener
+
+    def _note(self, text: str) -> None:
+        self.speak().note(text)
+
+    def flush_log(self) -> None:
+        self._log_files.catch_up()
+        self.execution.streams.flush()
+
+    def switch_log(self, log: Path) -> None:
+        self.flush_log()
+        self.execution.streams.switch_log(log)
+        self.log = log
 
     def follow(self, on_tick: Callable[[], None]) -> int:
         """Returns the command's exit code, negative for a signal."""
@@ -53,7 +103,7 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
             exit_code = self.execution.exit_code
             self._observe(on_tick if exit_code is None else None)
             if exit_code is not None and not self._ranks_are_stopping():
-                self.execution.streams.flush()
+                self.flush_log()
                 return exit_code
             is_busy = time.time() - self.roster.last_event_at < _BUSY_SECONDS
             self._signals.sleep(_BUSY_TICK if is_busy else _QUIET_TICK)
@@ -68,13 +118,32 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
             return
         try:
             self.roster.update()
+            self._log_files.follow(self.roster.new_log_files, self.execution.streams.add_to_log)
+            self.roster.new_log_files.clear()
             if time.monotonic() > self._next_refresh:
-                self.execution.tree.refresh()
+                self.unhooked.inspect(self.execution.tree.refresh())
                 age = time.time() - self.launched
-                self._next_refresh = time.monotonic() + min(age, _TREE_SECONDS)
+                self._next_refresh = time.monotonic() + min(max(age / 10, 0.5), _TREE_SECONDS)
             if on_tick is not None and self._signals.stop_request is None:
                 for job in self.roster.jobs:
-                    stop_stranded_ranks(job)
+                    if not job.is_over and not job.is_superseded:
+                        self._check_for_stall(job)
                 on_tick()
         except Exception as error:  # From here on we only pass signals and output along.
             self.fault = error
+
+    def _check_for_stall(self, job: Job) -> None:
+        if job.failed_at is not None and not job.was_abandoned:
+            self._stranded.check(job)
+            return
+        timeout, silent_for = self._options.hang_timeout, self._silent_for()
+        job.verdict = self._joining.check(job, timeout, silent_for) or self._training.check(job, timeout, silent_for)
+        if job.verdict is not None:
+            self._note(f"stopping the job: {job.verdict.diagnosis.summary}")
+            stop_members(job.members)
+
+    def _silent_for(self) -> float:
+        try:
+            return time.time() - self.log.stat().st_mtime if self.log.is_file() else 0.0
+        except OSError:
+            return 0.0

@@ -12,3 +12,9 @@ class Options:
     resumable: bool = False
     max_lost: float = 300.0
     rules: tuple[Path, ...] = ()
+    allow: tuple[str, ...] = ()
+    resume_args: tuple[str, ...] = ()
+    hang_timeout: float | None = None
+    log: tuple[str, ...] = ()
+    keep_days: float = 30.0
+    keep_megabytes: float = 1000.0

@@ -1,15 +1,24 @@
 """Folds the hook's reports into members and jobs."""
 
 import signal
+import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 
 import psutil
+
+from ddp_watch.analyzer.follow import LogFile
 
 from .channel import Channel, Event
 from .jobs import Ending, Job, Member, StoreCall
 from .process import tree
+
+_COPIED = (
+    *("ppid", "started", "children", "argv", "cwd", "python", "torch_file"),
+    *("env", "starting_env", "frames", "built", "answers_for_stack"),
+)
 
 
 class Roster:
@@ -20,6 +29,7 @@ class Roster:
         self.jobs: list[Job] = []
         self.overridden: set[str] = set()
         self.hook_errors: list[str] = []
+        self.new_log_files: list[LogFile] = []
         self.last_event_at = time.time()
 
     def update(self) -> None:
@@ -39,6 +49,12 @@ class Roster:
             member.gone_at = time.time()
             member.ending = member.ending or Ending(time.time(), seen=False)
 
+    @property
+    def last_to_fail(self) -> Member | None:
+        """For a failure outside any job, such as a script that never got as far as joining."""
+        failed = [member for member in self.members.values() if member.ending and member.ending.error]
+        return max(failed, key=lambda member: member.started, default=None)
+
     def family_size(self, member: Member) -> int:
         """How many ranks were started beside this one, counting those stopped before they could report."""
         return max(len(self._children[member.ppid]), member.children + 1)
@@ -50,7 +66,7 @@ class Roster:
             # A parent that only reports on its children may never load torch.
             if event["event"] not in ("reaped", "overrode", "hook-error"):
                 self.members[pid] = member
-        for name in ("ppid", "started", "children", "argv", "cwd", "env", "starting_env", "frames", "built"):
+        for name in _COPIED:
             if event.get(name) is not None:
                 setattr(member, name, event[name])
         if "ppid" in event:
@@ -84,6 +100,9 @@ class Roster:
     def _on_joining(self, member: Member, event: Event) -> None:
         member.rank, member.backend = event["rank"], event["backend"]
         member.joining_since, member.joined_at = event["time"], None
+        if name := member.env.get("NCCL_DEBUG_FILE"):
+            name = name.replace("%p", str(member.pid)).replace("%h", socket.gethostname().partition(".")[0])
+            self.new_log_files.append(LogFile(Path(member.cwd, name)))
         method = event["method"].partition("?")[0]
         if method == "env://":
             place: object = member.env.get("MASTER_PORT")
@@ -96,7 +115,7 @@ class Roster:
         job = self._job_of(member)
         if job is not None and job.world_size is None:  # MPI tells a rank its place only now.
             self._enlist(member, (event["backend"], event["world_size"]), event["world_size"], event["time"])
-        member.joining_since = None
+        member.joining_since, member.initialised_at = None, event["time"]
 
     def _on_joined(self, member: Member, event: Event) -> None:
         member.joined_at = event["time"]
@@ -145,6 +164,10 @@ class Roster:
         code, when = event["code"], child.ending.time if child.ending else event["time"]
         chosen = event["asked"] or (child.ending is not None and child.ending.seen)
         child.ending = Ending(when, code, "" if chosen else _describe_exit(code))
+
+    def _on_redirected(self, member: Member, event: Event) -> None:
+        label = "" if event["local_rank"] is None else f"[default{event['local_rank']}]:"  # As `torchrun --tee` has it.
+        self.new_log_files.append(LogFile(Path(member.cwd, event["path"]), event["offset"], label))
 
     def _on_overrode(self, member: Member, event: Event) -> None:
         self.overridden.add(event["setting"])

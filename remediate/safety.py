@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .fix import Fix, Launch
 from .jobs import Job
-from .launchers import find_launcher
+from .launchers import OUT_OF_REACH, find_launcher
 from .options import Options
 from .probes.facts import Facts
 
 _RESUMABLE = "pass --resumable if this command resumes by itself"
+_WRAPPER_PLACES = {
+    "docker": "docker run ... IMAGE ddp-watch -- COMMAND",
+    "ssh": "ssh HOST ddp-watch -- COMMAND",
+    "kubectl": "start the container's command with `ddp-watch --`",
+    "sbatch": "put `ddp-watch --` before the training command in the batch script",
+}
 
 
 @dataclass(frozen=True)
@@ -23,8 +30,7 @@ class Stakes:
 
 def weigh(failed: Job | None, jobs: Sequence[Job], *, launched: float, ended: float, consumed_input: bool) -> Stakes:
     if failed is None:
-        since = launched if not jobs else ended
-        return Stakes(ended - since, None, any(job.computed for job in jobs), consumed_input)
+        return Stakes(ended - launched, None, any(job.computed for job in jobs), consumed_input)
     # A launcher's restarts are one job, and what any of them did is at stake.
     runs = [job for job in jobs if job is failed or (job.launcher and job.launcher is failed.launcher)]
     saved = [rank.saved for job in runs for rank in job.ranks if rank.saved is not None]
@@ -37,12 +43,30 @@ def weigh(failed: Job | None, jobs: Sequence[Job], *, launched: float, ended: fl
     )
 
 
-def objection_to_fixing(command: Sequence[str], facts: Facts) -> str | None:
-    """Reasons that hold even where nothing would be started again by us."""
+def out_of_reach(command: Sequence[str], program_seen: str | None) -> str | None:
+    """`program_seen` is one that a script started, in a run in which no rank reported."""
     call = find_launcher(command)
-    if call is not None and call.launcher.is_out_of_reach:
-        name = call.launcher.name
-        return f"the job runs out of reach, under {name}; put `ddp-watch --` before the command that {name} runs"
+    name = call.launcher.name if call is not None and call.launcher.name in OUT_OF_REACH else program_seen
+    if name is None:
+        return None
+    place = _WRAPPER_PLACES.get(name, f"{name} ... ddp-watch -- COMMAND")
+    return f"the job runs out of reach, under {name}; the wrapper belongs inside: {place}"
+
+
+def lack_of_consent(fix: Fix, launch: Launch, options: Options) -> str | None:
+    if options.no_fix:
+        return "--no-fix is set"
+    if fix.risk == "ask" and fix.cause not in options.allow:
+        return f"the fix, {fix.change}, changes how the job trains; pass --allow {fix.cause} to apply it"
+    if fix.risk == "retry" and not options.resumable:
+        return f"the same command might get further; {_RESUMABLE}"
+    if len(launch.fixes) - launch.remembered + 1 >= options.max_attempts:
+        return f"--max-attempts is {options.max_attempts}"
+    return None
+
+
+def objection_to_fixing(facts: Facts) -> str | None:
+    """Reasons that hold even where nothing would be started again by us."""
     if facts.holder is not None and facts.holder.is_same_command:
         return f"this same command is already running in this folder on the same GPUs ({facts.holder})"
     if not facts.job.is_whole:

@@ -1,17 +1,16 @@
 """The loop: run, diagnose, fix, relaunch, verify."""
 
-import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
-from . import safety
+from . import living_parent, safety
+from .attempts import Attempts
 from .decision import Decision, decide
-from .failure import failed_job, is_echo
-from .fix import Launch
+from .failure import failed_job, failed_unseen, is_echo
+from .fix import Fix, Launch
 from .jobs import Job
 from .listener import Listener
 from .logs import RunLogs
@@ -20,126 +19,126 @@ from .options import Options
 from .process.execution import CannotStart
 from .process.signals import Signals
 from .process.stdin import InputWatch
-from .report import Attempt, Outcome, Report, Verification
-from .verify import FailurePoint, is_settled, principal_job, verify
+from .report import Outcome, Report, Verification
+from .unhooked import install_hint
+from .verify import NOTHING_SEEN, is_settled, principal_job, verify
 
 
-def supervise(command: Sequence[str], options: Options, listener: Listener) -> Report:
+def supervise(command: Sequence[str], options: Options, listener: Listener, remembered: Sequence[Fix] = ()) -> Report:
     signals = Signals()
+    launch = Launch(tuple(command), tuple(remembered), len(remembered))
     with signals.installed():
-        report = _Supervisor(tuple(command), options, listener, signals).run()
+        report = _Supervisor(launch, options, listener, signals).run()
         listener.finished(report)
     return report
 
 
-@dataclass
-class _OpenAttempt:
-    number: int
-    launch: Launch
-    log: Path
-    is_announced: bool = False
-
-
 class _Supervisor:
-    def __init__(self, command: tuple[str, ...], options: Options, listener: Listener, signals: Signals) -> None:
+    def __init__(self, launch: Launch, options: Options, listener: Listener, signals: Signals) -> None:
         self._options, self._listener, self._signals = options, listener, signals
-        self._launch = Launch(command)
-        self._logs = RunLogs(options.home)
+        self._attempts = Attempts(launch, RunLogs(options))
         self._input = InputWatch()
-        self._attempts: list[Attempt] = []
-        self._failure_point = FailurePoint()
 
     def run(self) -> Report:
         while True:
-            number = len(self._attempts) + 1
-            attempt = _OpenAttempt(number, self._launch, self._logs.create(number))
+            attempt = self._attempts.open
             try:
-                monitor = Monitor(self._launch, attempt.log, self._signals)
+                monitor = Monitor(attempt.launch, attempt.log, self._options, self._signals, self._listener)
             except CannotStart as error:
                 self._listener.note(str(error))
-                self._record(attempt, error.exit_code, Diagnosis("unknown", "high", str(error)))
-                return self._report("failed", error.exit_code, verify(None, self._failure_point))
+                self._attempts.close(error.exit_code, Diagnosis("unknown", "high", str(error)))
+                return self._attempts.report("failed", error.exit_code, verify(None, attempt.point))
             with monitor:
-                report = self._see_through(attempt, monitor)
+                report = self._see_through(monitor)
             if report is not None:
                 return report
             self._input.rewind()
 
-    def _see_through(self, attempt: _OpenAttempt, monitor: Monitor) -> Report | None:
+    def _see_through(self, monitor: Monitor) -> Report | None:
         """Returns nothing where the command is to be launched again."""
-        code = monitor.follow(lambda: self._on_tick(attempt, monitor))
+        code = monitor.follow(lambda: self._on_tick(monitor))
+        ended, attempt = time.time(), self._attempts.open
         if monitor.fault is not None:
-            self._speak(monitor).note(f"stopped observing the job after an error of its own: {monitor.fault!r}")
-        jobs = monitor.roster.jobs if monitor.fault is None else []
+            monitor.speak().note(f"stopped observing the job after an error of its own: {monitor.fault!r}")
+        jobs = attempt.own(monitor.roster.jobs) if monitor.fault is None else []
         if self._signals.stop_request is not None or -code in self._signals.received:
-            self._record(attempt, code, None)
-            return self._report("interrupted", code, verify(principal_job(jobs), self._failure_point))
+            return self._interrupted(code, jobs)
         job = failed_job(jobs, code)
-        if code == 0 and job is None:
-            return self._succeed(attempt, monitor, jobs)
-        ended = time.time()
-        decision = decide(attempt.log, job, monitor.roster, code, attempt.launch, attempt.number, self._options)
+        if code == 0 and job is None and not (monitor.unhooked.python and failed_unseen(attempt.log, self._options)):
+            return self._succeed(monitor, jobs)
+        decision = attempt.decision if attempt.is_told and code == 0 else None
+        decision = decision or decide(monitor, job, attempt.log, attempt.launch, self._options)
         if code == 0 and job is not None and is_echo(job, decision.diagnosis):
-            return self._succeed(attempt, monitor, jobs)
-        stakes = safety.weigh(job, jobs, launched=monitor.launched, ended=ended, consumed_input=self._input.consumed)
-        decision = decision.unless(safety.objection_to_relaunching(stakes, self._options))
-        return self._fail(attempt, monitor, job, code, decision)
+            return self._succeed(monitor, jobs)
+        stakes = safety.weigh(
+            job, monitor.roster.jobs, launched=monitor.launched, ended=ended, consumed_input=self._input.consumed
+        )
+        decision = decision.unless(living_parent.objection_to_restarting(self._attempts, job, code))
+        return self._fail(monitor, job, code, decision.unless(safety.objection_to_relaunching(stakes, self._options)))
 
-    def _on_tick(self, attempt: _OpenAttempt, monitor: Monitor) -> None:
+    def _on_tick(self, monitor: Monitor) -> None:
         self._input.sample()
-        job = principal_job(monitor.roster.jobs)
-        if not attempt.is_announced and job is not None and job.failed_at is None and is_settled(job):
-            self._announce(attempt, monitor, verify(job, self._failure_point))
+        living_parent.tend(self._attempts, monitor, self._options)
+        attempt = self._attempts.open
+        job = None if attempt.is_announced else principal_job(attempt.own(monitor.roster.jobs))
+        if job is not None and job.failed_at is None and is_settled(job):
+            self._announce(monitor, verify(job, attempt.point))
 
-    def _announce(self, attempt: _OpenAttempt, monitor: Monitor, verification: Verification) -> None:
-        if verification.status == "verified" and not attempt.is_announced:
-            attempt.is_announced = True
-            self._speak(monitor).verified(verification)
+    def _announce(self, monitor: Monitor, verification: Verification) -> None:
+        if verification.status == "verified" and not self._attempts.open.is_announced:
+            self._attempts.open.is_announced = True
+            monitor.speak().verified(verification)
 
-    def _speak(self, monitor: Monitor) -> Listener:
-        if monitor.execution.streams.claim_line():
-            self._listener.end_line()
-        return self._listener
+    def _interrupted(self, code: int, jobs: Sequence[Job]) -> Report:
+        attempt, job = self._attempts.open, principal_job(jobs)
+        diagnosis = attempt.decision.diagnosis if attempt.decision and attempt.is_told else None
+        self._attempts.close(code, diagnosis)
+        # What the signal did to the ranks says nothing about the job.
+        verification = verify(job, attempt.point, has_failed=diagnosis is not None, was_stopped=True)
+        return self._attempts.report("interrupted", code, verification)
 
-    def _succeed(self, attempt: _OpenAttempt, monitor: Monitor, jobs: Sequence[Job]) -> Report:
-        verification = verify(principal_job(jobs), self._failure_point)
-        self._announce(attempt, monitor, verification)
-        self._record(attempt, 0, None)
-        permanent = self._launch.permanent_form(monitor.roster.overridden)
-        return self._report("ok" if attempt.number == 1 else "recovered", 0, verification, permanent)
+    def _succeed(self, monitor: Monitor, jobs: Sequence[Job]) -> Report:
+        attempt = self._attempts.open
+        verification = verify(principal_job(jobs), attempt.point)
+        if verification.evidence == NOTHING_SEEN and monitor.unhooked.python:
+            verification = replace(verification, evidence=(install_hint(monitor.unhooked.python),))
+            if attempt.number == 1:
+                monitor.speak().unverified(verification)
+        self._announce(monitor, verification)
+        self._attempts.close(0, None)
+        permanent = attempt.launch.permanent_form(monitor.roster.overridden)
+        return self._attempts.report("ok" if attempt.number == 1 else "recovered", 0, verification, permanent)
 
-    def _fail(
-        self, attempt: _OpenAttempt, monitor: Monitor, job: Job | None, code: int, decision: Decision
-    ) -> Report | None:
+    def _fail(self, monitor: Monitor, job: Job | None, code: int, decision: Decision) -> Report | None:
+        attempt = self._attempts.open
         # A command that never came near torch is none of our business, and nor is what it left running.
         is_ours = bool(monitor.roster.members) or decision.diagnosis.cause != "unknown"
         if is_ours and (survivors := monitor.execution.tree.clear()):
             decision = decision.unless(f"process {survivors[0].pid} of the failed attempt would not end")
         decision = decision.unless("ddp-watch was sent a signal" if self._signals.received else None)
-        self._record(attempt, code, decision.diagnosis)
-        listener = self._speak(monitor)
+        self._attempts.close(code, decision.diagnosis)
+        listener, fix = monitor.speak(), decision.approved_fix
         listener.failed(attempt.number, decision.diagnosis)
-        if decision.approved_fix is not None:
-            listener.relaunching(decision.approved_fix)
-            self._launch = self._launch.with_fix(decision.approved_fix)
-            self._failure_point = FailurePoint.of(job)
+        fixed_form = attempt.launch.fixed_form(decision.fix)
+        if fix is None:
+            listener.declined(decision.diagnosis, decision.objection or "", fixed_form)
+        elif self._relaunch(fix, job):
             return None
-        fixed_form = self._launch.with_fix(decision.fix).permanent_form() if decision.fix else ()
-        listener.declined(decision.diagnosis, decision.objection or "", fixed_form)
         judged = job or principal_job(monitor.roster.jobs)
-        verification = verify(judged, self._failure_point, has_failed=job is not None or (is_ours and not judged))
+        verification = verify(judged, attempt.point, has_failed=job is not None or (is_ours and not judged))
         outcome: Outcome = "failed" if self._signals.stop_request is None else "interrupted"
-        return self._report(outcome, code or 1, verification, fixed_form)
+        return self._attempts.report(outcome, code or 1, verification, fixed_form)
 
-    def _record(self, attempt: _OpenAttempt, code: int, diagnosis: Diagnosis | None) -> None:
-        log = None if attempt.log == Path(os.devnull) else str(attempt.log)
-        self._attempts.append(Attempt(attempt.launch.command, attempt.launch.fixes, _as_shell(code), log, diagnosis))
-
-    def _report(
-        self, outcome: Outcome, code: int, verification: Verification, permanent: tuple[str, ...] = ()
-    ) -> Report:
-        return Report(outcome, _as_shell(code), tuple(self._attempts), verification, permanent)
-
-
-def _as_shell(code: int) -> int:
-    return 128 - code if code < 0 else code
+    def _relaunch(self, fix: Fix, job: Job | None) -> bool:
+        """False where a signal came during the pause before it."""
+        launch = self._attempts.open.launch
+        # A job that never trained has nothing to resume from.
+        if job.steps if job else fix.risk == "retry":
+            fix = fix.resuming(launch, self._options.resume_args)
+        self._listener.relaunching(fix)
+        deadline = time.monotonic() + fix.delay
+        while not self._signals.received and time.monotonic() < deadline:
+            self._signals.sleep(max(deadline - time.monotonic(), 0))
+        if not self._signals.received:
+            self._attempts.begin(launch.with_fix(fix), job, [])
+        return not self._signals.received

@@ -11,6 +11,7 @@ from .report import Verification
 _MOST_DEVICES_NAMED = 8
 _SETTLE_SECONDS = 20.0  # Forward passes on the CPU are often only a trial before the model moves to the GPU.
 _MARGIN = 1.5
+NOTHING_SEEN = ("no rank was seen",)
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,22 @@ def is_settled(job: Job) -> bool:
     )
 
 
-def verify(job: Job | None, point: FailurePoint, *, has_failed: bool = False) -> Verification:
+def verify(
+    job: Job | None, point: FailurePoint, *, has_failed: bool = False, was_stopped: bool = False
+) -> Verification:
     if job is None or not job.members:
-        return Verification("failed" if has_failed else "unverified", "unknown", ("no rank was seen",))
+        return Verification("failed" if has_failed else "unverified", "unknown", NOTHING_SEEN)
     ranks = sorted(job.ranks, key=lambda rank: rank.rank or 0)
     details = tuple(_describe_rank(rank, job) for rank in ranks)
     if has_failed:
         culprit = job.first_failure
         who = f"rank {culprit.rank}" if culprit and culprit.rank is not None else "the job"
         return Verification("failed", _device(job), (f"{who} failed", *details))
-    doubt = _doubt(job, point)
+    doubt = _doubt(job, point, was_stopped)
     return Verification("unverified" if doubt else "verified", _device(job), (doubt or _describe_job(job), *details))
 
 
-def _doubt(job: Job, point: FailurePoint) -> str | None:
+def _doubt(job: Job, point: FailurePoint, was_stopped: bool) -> str | None:
     size = job.world_size or len(job.ranks)
     joined = sum(rank.joined_at is not None for rank in job.ranks)
     if job.key and joined < size:
@@ -73,7 +76,7 @@ def _doubt(job: Job, point: FailurePoint) -> str | None:
     computed = sum(rank.computed for rank in job.ranks)
     if computed < size:
         return f"{computed} of {size} ranks were seen to compute"
-    if any(rank.ending and not rank.ending.seen for rank in job.ranks):
+    if not was_stopped and any(rank.ending and not rank.ending.seen for rank in job.ranks):
         return "a rank ended without saying how"
     if not job.was_abandoned and not all(_has_passed(rank, point) for rank in job.ranks):
         return "the job has not yet passed the point where the attempt before failed"

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import click
 
-_SUBCOMMANDS = ("run", "triage", "demo")
+_SUBCOMMANDS = ("run", "triage", "demo", "history", "fixes", "signatures", "hook")
 
 
 class _LazyGroup(click.Group):

@@ -13,7 +13,11 @@ from ddp_watch.watching import watch
 @click.option("--max-attempts", metavar="N", help="Start the job at most this often.  [default: 4]")
 @click.option("--no-fix", is_flag=True, default=None, help="Explain a failure and show the fix, but change nothing.")
 @click.option("--resumable", is_flag=True, default=None, help="The command resumes by itself, so a relaunch is safe.")
+@click.option("--resume-args", metavar="ARGS", help="Arguments to add when resuming; implies --resumable.")
 @click.option("--max-lost", metavar="SECONDS", help="Do not relaunch a job that ran longer than this.  [default: 300]")
+@click.option("--allow", metavar="CAUSE", multiple=True, help="Apply this cause's fix though it changes the training.")
+@click.option("--hang-timeout", metavar="SECONDS", help="Stop a job that makes no progress for this long.")
+@click.option("--log", metavar="GLOB", multiple=True, help="Also follow these files, which the job writes.")
 @click.option("-q", "--quiet", is_flag=True, default=None, help="Say nothing about a healthy run.")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def run(command: tuple[str, ...], **flags: Any) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
-from ..fix import Fix, Launch, NoFix
+from ..fix import Condition, Fix, Launch, NoFix
 from ..probes.facts import Facts
 
 _BOTH = "cpu:gloo,cuda:nccl"
@@ -21,9 +21,6 @@ def use_gloo(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix
     if job.backend == "nccl" and "nccl" in built:  # NCCL is there, and was handed tensors on the CPU.
         yield _change(_BOTH, "gloo beside nccl, for tensors on the CPU", None, diagnosis, facts, launch)
         return
-    if not job.is_hooked and _with_backend(launch.command, "gloo") is None:
-        yield NoFix("the backend is set where only the start-up hook could change it, and the hook did not load")
-        return
     warning = "gloo can be much slower than NCCL on GPUs; tensors stay on their device"
     missing = job.backend if job.backend not in (None, "gloo") else "nccl"
     yield _change("gloo", f"the gloo backend in place of {missing}", warning, diagnosis, facts, launch)
@@ -31,7 +28,6 @@ def use_gloo(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix
 
 
 def _change(backend: str, change: str, warning: str | None, diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Fix:
-    where = facts.mentions.get("backend")
     return Fix(
         id=f"backend:{backend}",
         cause=diagnosis.cause,
@@ -39,7 +35,7 @@ def _change(backend: str, change: str, warning: str | None, diagnosis: Diagnosis
         change=change,
         command=_with_backend(launch.command, backend) if backend == "gloo" else None,
         hook={"backend": backend},
-        edits={"backend": f"{f'in {where}' if where else 'where it is set'}, change the backend to {backend!r}"},
+        edits={"backend": f"{facts.where('backend')}, change the backend to {backend!r}"},
         warning=warning,
     )
 
@@ -49,7 +45,7 @@ def _with_backend(command: tuple[str, ...], backend: str) -> tuple[str, ...] | N
     return replaced if replaced != command else None
 
 
-def socket_free_group(diagnosis: Diagnosis, facts: Facts) -> Iterator[Fix]:
+def socket_free_group(diagnosis: Diagnosis, facts: Facts, conditions: tuple[Condition, ...] = ()) -> Iterator[Fix]:
     """With several ranks, skipping the collectives would train the wrong model."""
     if facts.job.world_size == 1 and facts.job.is_hooked:
         yield Fix(
@@ -59,4 +55,5 @@ def socket_free_group(diagnosis: Diagnosis, facts: Facts) -> Iterator[Fix]:
             change="a process group of one rank that opens no socket",
             hook={"socket_free": True},
             edits={"socket_free": "keep running under ddp-watch, or skip DDP in the script when there is one rank"},
+            conditions=conditions,
         )

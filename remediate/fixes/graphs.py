@@ -1,13 +1,16 @@
 """Turns CUDA graphs off, through a switch that the script really has."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
 from ..fix import Fix, Launch, NoFix
 from ..probes.facts import Facts
-from ..probes.script import Option
+from ..probes.script import Option, shown_path
 
 _NEGATION = r"(?:no|not|dont|disable|without|skip)"
 _VERB = r"(?:use|enable|with|capture)?"
@@ -15,25 +18,33 @@ _OFF_WORDS = ("none", "off", "false", "no", "disable", "disabled", "eager", "0")
 
 
 def switch_off(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
-    if facts.script_position is None:
-        yield NoFix("the command names no script whose options could be read for a CUDA graph switch")
+    position, script = facts.script_position, facts.job.script
+    if position is None and script is None:
+        yield NoFix("no script was seen whose options could be read for a CUDA graph switch")
         return
-    head, arguments = launch.command[: facts.script_position + 1], launch.command[facts.script_position + 1 :]
+    name = launch.command[position] if position is not None else str(shown_path(script or ""))
+    arguments = launch.command[position + 1 :] if position is not None else facts.job.arguments
     for option in facts.script_options:
-        if edit := _edit(option, arguments):
-            changed, how = edit
-            yield Fix(
-                id=f"graphs-off:{option.flags[0]}",
-                cause=diagnosis.cause,
-                risk="slower",
-                change=f"CUDA graphs off ({how})",
-                command=(*head, *changed),
-                warning="each step may be slower without CUDA graphs",
-            )
+        if (edit := _edit(option, arguments)) is None:
+            continue
+        kept, added = edit
+        removed = list((Counter(arguments) - Counter(kept)).elements())
+        how = " ".join(added) or f"without {' '.join(removed)}"
+        warning = "each step may be slower without CUDA graphs"
+        fix = Fix(
+            f"graphs-off:{option.flags[0]}", diagnosis.cause, "slower", f"CUDA graphs off ({how})", warning=warning
+        )
+        if position is not None:
+            changed = (*added, *kept) if option.goes_first else (*kept, *added)
+            yield replace(fix, command=(*launch.command[: position + 1], *changed))
+        else:  # A shell script or a web UI starts it.
+            change = {"remove": removed, "add": list(added), "first": option.goes_first}
+            words = f"where {name} is started, run it {'with ' * bool(added)}{how}"
+            yield replace(fix, hook={"arguments": {os.path.abspath(script or ""): change}}, edits={"arguments": words})
     if any(fix.id.startswith("graphs-off") for fix in launch.fixes):
         yield NoFix("the script's own switch did not stop the capture; turn it off in the code")
     else:
-        yield NoFix(f"{head[-1]} has no command-line switch left to turn CUDA graphs off; turn them off in the code")
+        yield NoFix(f"{name} has no command-line switch left to turn CUDA graphs off; turn them off in the code")
 
 
 def _turns_on(flag: str, option: Option) -> bool | None:
@@ -47,7 +58,8 @@ def _turns_on(flag: str, option: Option) -> bool | None:
     return None if match is None else bool(match[1]) == bool(match[2])
 
 
-def _edit(option: Option, arguments: tuple[str, ...]) -> tuple[tuple[str, ...], str] | None:
+def _edit(option: Option, arguments: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+    """The arguments to keep, and those to add."""
     meanings = {flag: meaning for flag in option.flags if (meaning := _turns_on(flag, option)) is not None}
     if not meanings:
         return None
@@ -63,10 +75,7 @@ def _edit(option: Option, arguments: tuple[str, ...]) -> tuple[tuple[str, ...], 
         added = (f"{flag}={value}",)
     else:
         return None
-    changed = (*added, *rest) if option.goes_first else (*rest, *added)
-    if sorted(changed) == sorted(arguments):
-        return None
-    return changed, added[0] if added else f"without {flag}"
+    return None if sorted((*rest, *added)) == sorted(arguments) else (rest, added)
 
 
 def _without(option: Option, arguments: tuple[str, ...], *, takes_value: bool) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """Gives NCCL and gloo an interface that passed a real connection, and the ranks an address at which to meet."""
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
-from ..fix import Fix, Launch, NoFix
+from ..fix import Condition, Fix, Launch, NoFix
 from ..probes.facts import Facts
 from ..probes.network import Interface
 from .backend import socket_free_group
@@ -16,13 +18,16 @@ def choose_interface(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iter
     # gloo raises this before it looks at any adapter, so no interface can help.
     lacks_transport = any("unsupported gloo device" in item.text for item in diagnosis.evidence)
     if lacks_transport and _TRANSPORT in facts.job.env:
-        yield _variables_fix("gloo-transport", diagnosis, facts, f"{_TRANSPORT} unset", {_TRANSPORT: None})
+        fix = _variables_fix("gloo-transport", diagnosis, facts, f"{_TRANSPORT} unset", {_TRANSPORT: None})
+        yield replace(fix, conditions=_still_set(_TRANSPORT, facts))
     candidates = [] if lacks_transport else _candidates(facts)
+    if diagnosis.cause == "address-family":
+        candidates = [interface for interface in candidates if ":" not in interface.address] or candidates
     for position, interface in enumerate(candidates):
         yield _use(interface, diagnosis, facts, launch)
         if position == 0:
             yield from socket_free_group(diagnosis, facts)
-    yield from socket_free_group(diagnosis, facts)
+    yield from socket_free_group(diagnosis, facts, facts.same_torch if lacks_transport else ())
     if lacks_transport:
         yield NoFix("this build of torch has no gloo transport, and only a job of one rank can do without")
     elif not candidates:
@@ -52,13 +57,40 @@ def _use(interface: Interface, diagnosis: Diagnosis, facts: Facts, launch: Launc
         "NCCL_SOCKET_IFNAME": nccl_name(interface.name, facts.interfaces),
     }
     family = "AF_INET6" if ":" in interface.address else "AF_INET"
-    if facts.job.env.get("NCCL_SOCKET_FAMILY", family) != family:
+    if facts.job.env.get("NCCL_SOCKET_FAMILY", family) != family or diagnosis.cause == "address-family":
         variables["NCCL_SOCKET_FAMILY"] = family
     if "NCCL_COMM_ID" in facts.job.env and facts.job.is_whole:  # It outranks the interface.
         variables["NCCL_COMM_ID"] = None
     change = f"interface {interface.name} ({interface.address}), which passed a test connection"
     fix = _variables_fix(f"interface:{interface.name}", diagnosis, facts, change, variables)
-    return _with_address(fix, interface.address, facts, launch) if facts.job.is_whole else fix
+    if not facts.job.is_whole:
+        return fix
+    fault = _lasting_fault(facts)
+    fix = replace(fix, conditions=fault and (*fault, ("interface-connects", interface.name)))
+    return _with_address(fix, interface.address, facts, launch)
+
+
+def _lasting_fault(facts: Facts) -> tuple[Condition, ...]:
+    """What a probe can see of the fault before the next launch."""
+    present = [interface.name for interface in facts.interfaces]
+    for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+        for item in facts.job.env.get(name, "").lstrip("=").split(","):
+            if item[:1].isalnum() and not any(own.startswith(item) for own in present):
+                return *_still_set(name, facts), ("interface-missing", item)
+    if facts.host_name in facts.unusable_hosts:
+        return ("host-name-is", facts.host_name), ("host-unusable", facts.host_name)
+    if facts.job.store_host in facts.unusable_hosts:
+        is_from_variable = facts.job.env.get("MASTER_ADDR") == facts.job.store_host
+        return (*_still_set("MASTER_ADDR", facts), ("host-unusable", facts.job.store_host)) if is_from_variable else ()
+    return tuple(("interface-fails", interface.name) for interface in facts.interfaces if not interface.connects)
+
+
+def _still_set(name: str, facts: Facts) -> tuple[Condition, ...]:
+    """That the variable keeps its value, in our environment or in the script."""
+    value = facts.job.env[name]
+    if name in facts.mentions and facts.job.starting_env.get(name) != value:
+        return (("file-mentions", facts.mentions[name].rpartition(":")[0], rf"{name}.*{re.escape(value)}"),)
+    return (("variable-is", name, value),)
 
 
 def _variables_fix(id: str, diagnosis: Diagnosis, facts: Facts, change: str, env: dict[str, str | None]) -> Fix:
@@ -83,8 +115,7 @@ def _with_address(fix: Fix, address: str, facts: Facts, launch: Launch) -> Fix:
         _replace_host(argument, before, host, address) if host and host in facts.unusable_hosts else argument
         for before, argument in zip(("", *launch.command), launch.command, strict=False)
     )
-    where = facts.mentions.get("MASTER_ADDR")
-    edit = f"{f'in {where}' if where else 'where it is set'}, change the master address {host!r} to {address}"
+    edit = f"{facts.where('MASTER_ADDR')}, change the master address {host!r} to {address}"
     return Fix(
         fix.id,
         fix.cause,
@@ -94,6 +125,7 @@ def _with_address(fix: Fix, address: str, facts: Facts, launch: Launch) -> Fix:
         env,
         {**fix.hook, "hosts": dict.fromkeys(facts.unusable_hosts, address)},
         {**fix.edits, **({"hosts": edit} if host in facts.unusable_hosts else {})},
+        conditions=fix.conditions,
     )
 
 

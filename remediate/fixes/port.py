@@ -20,15 +20,11 @@ def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fi
         yield NoFix(f"the fresh port {old} failed too, and nothing else holds it: the job collides with itself")
         return
     command = _with_port(launch.command, facts, new)
-    from_environment = old is None or facts.job.env.get("MASTER_PORT") == str(old)
+    from_environment = not facts.job.is_hooked or facts.job.env.get("MASTER_PORT") == str(old)
     env = {"MASTER_PORT": str(new)} if from_environment and not command and not facts.job.uses_torchrun else {}
     if not command and facts.job.uses_torchrun and facts.job.store_is_launchers:
         env = {"PET_MASTER_PORT": str(new)}
-    if not (command or env or facts.job.is_hooked):
-        yield NoFix(f"port {old} is set where only the start-up hook could change it, and the hook did not load")
-        return
     original = next(iter(moved), old)
-    where = facts.mentions.get("port")
     yield Fix(
         id=f"port:{old}",
         cause=diagnosis.cause,
@@ -38,7 +34,7 @@ def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fi
         env=env,
         # Whatever the script or a nested launcher assigns, it ends in a TCPStore, where the hook swaps it.
         hook={"ports": dict.fromkeys([*moved, str(old)], new)} if old else {},
-        edits={"ports": f"{f'in {where}' if where else 'where it is set'}, change port {original} to {new}"},
+        edits={"ports": f"{facts.where('port')}, change port {original} to {new}"},
     )
 
 

@@ -1,55 +1,97 @@
 """Gathers all that planning needs, so that planning itself touches nothing."""
 
+import os
 import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
-from . import network, ports, script
+from ..fix import Condition
+from ..process import limits
+from . import gpus, network, ports, script
+from .conditions import file_stamp
 from .job import JobFacts
 
-_PORT_CAUSES = ("port-in-use", "port-denied")
-_NETWORK_CAUSES = ("wrong-interface", "no-interface", "bad-hostname", "master-unreachable")
-_ASSIGNED = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "GLOO_DEVICE_TRANSPORT", "MASTER_ADDR")
+_PORT_CAUSES = ("port-in-use", "port-denied", "rendezvous-env")
+_NETWORK_CAUSES = ("wrong-interface", "no-interface", "bad-hostname", "address-family", "master-unreachable")
+_GPU_CAUSES = ("rendezvous-env", "gpu-assignment")
+_SCRIPT_CAUSES = ("cuda-graph", "launcher-args")
+_SOUGHT = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "GLOO_DEVICE_TRANSPORT", "MASTER_ADDR", "MASTER_PORT")
 
 
 @dataclass(frozen=True)
 class Facts:
-    """`mentions` maps a setting to the `file:line` where the user's code gives its value."""
+    """`mentions` maps a setting to the `file:line` where the user's code gives its value.
+
+    `same_torch` and `same_script` hold for as long as those files stay as they are.
+    """
 
     job: JobFacts = field(default_factory=JobFacts)
+    can_shim: bool = False
     holder: ports.Holder | None = None
     free_port: int | None = None
     interfaces: tuple[network.Interface, ...] = ()
     host_name: str = ""
     unusable_hosts: tuple[str, ...] = ()
     address_towards_master: str | None = None
+    gpus: int | None = None
+    limits: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     script_position: int | None = None
     script_options: tuple[script.Option, ...] = ()
     mentions: Mapping[str, str] = field(default_factory=dict)
+    same_torch: tuple[Condition, ...] = ()
+    same_script: tuple[Condition, ...] = ()
+
+    def where(self, setting: str) -> str:
+        return f"in {self.mentions[setting]}" if setting in self.mentions else "where it is set"
 
 
 def gather(diagnosis: Diagnosis, job: JobFacts, command: Sequence[str], env: Mapping[str, str]) -> Facts:
     cause, port = diagnosis.cause, job.store_port
     position, file = script.find_script(command) or (None, None)
-    patterns = {"port": rf"\b{port}\b", "backend": rf"""(?i)["'.:]{job.backend}\b"""}
-    patterns.update({name: rf"\b{name}\b" for name in _ASSIGNED})
-    sources = [*job.sources, *([file] if file else [])]
-    on_network = cause in _NETWORK_CAUSES
-    hosts = dict.fromkeys(host for host in (job.store_host, socket.gethostname()) if host is not None)
-    master = job.store_host if on_network and not job.is_whole else None
-    return Facts(
+    # A launcher's own file is no script of the user's, and a web UI's is not the one that trains.
+    if job.script is not None and "-packages" not in str(job.script) and (file is None or not _same(file, job.script)):
+        position, file = None, job.script
+    facts = Facts(
         job=job,
+        can_shim=os.name == "posix",
         holder=ports.find_holder(port, command, env) if cause == "port-in-use" and port else None,
         free_port=ports.free_port() if cause in _PORT_CAUSES else None,
-        interfaces=network.probe_interfaces() if on_network else (),
-        host_name=socket.gethostname(),
-        unusable_hosts=tuple(host for host in hosts if on_network and not network.is_usable_here(host)),
-        address_towards_master=network.source_address(master) if master else None,
+        gpus=gpus.count_gpus(job.python, env) if cause in _GPU_CAUSES and job.python else None,
+        limits=limits.current(),
         script_position=position,
-        script_options=script.read_options(file) if file and cause == "cuda-graph" else (),
-        mentions={
-            name: found for name, pattern in patterns.items() if (found := script.find_mention(sources, pattern))
-        },
+        script_options=script.read_options(file) if file and cause in _SCRIPT_CAUSES else (),
+        mentions=_find_mentions(job, [*job.sources, *([file] if file else [])]),
+        same_torch=_unchanged(job.torch_file),
+        same_script=_unchanged(file and file.resolve()),
+    )
+    return _with_network(facts) if cause in _NETWORK_CAUSES else facts
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.resolve() == other.resolve()
+
+
+def _unchanged(file: Path | str | None) -> tuple[Condition, ...]:
+    return (("file-unchanged", str(file), file_stamp(str(file))),) if file else ()
+
+
+def _find_mentions(job: JobFacts, sources: Sequence[Path]) -> dict[str, str]:
+    patterns = {name: rf"\b{name}\b" for name in _SOUGHT}
+    patterns.update(port=rf"\b{job.store_port}\b", backend=rf"""(?i)["'.:]{job.backend}\b""")
+    patterns.update(ddp=r"\b(DDP|DistributedDataParallel)\(", loader=r"\bnum_workers\b", local_rank=r"--local[-_]rank")
+    return {name: found for name, pattern in patterns.items() if (found := script.find_mention(sources, pattern))}
+
+
+def _with_network(facts: Facts) -> Facts:
+    name, master = socket.gethostname(), facts.job.store_host
+    hosts = dict.fromkeys(host for host in (master, name) if host is not None)
+    return replace(
+        facts,
+        interfaces=network.probe_interfaces(),
+        host_name=name,
+        unusable_hosts=tuple(host for host in hosts if not network.is_usable_here(host)),
+        address_towards_master=network.source_address(master) if master and not facts.job.is_whole else None,
     )

@@ -1,7 +1,7 @@
 """What is known of the job that failed, from the hook where it reported, else from the command and the log."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
@@ -10,7 +10,7 @@ from ..jobs import Job, Member, StoreCall
 from ..launchers import find_launcher
 from ..roster import Roster
 
-_OUTER_WORLD_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+SCHEDULER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,20 @@ class JobFacts:
 
     is_whole: bool = True
     is_hooked: bool = False
+    is_worker: bool = False
     world_size: int | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    starting_env: Mapping[str, str] = field(default_factory=dict)
     store_host: str | None = None
     store_port: int | None = None
     store_is_launchers: bool = False
     uses_torchrun: bool = False
     backend: str | None = None
     built_backends: tuple[str, ...] | None = None
+    python: str | None = None
+    torch_file: str | None = None
+    script: Path | None = None
+    arguments: tuple[str, ...] = ()
     sources: tuple[Path, ...] = ()
 
 
@@ -34,42 +40,62 @@ def describe_job(
     job: Job | None, roster: Roster, diagnosis: Diagnosis, command: Sequence[str], env: Mapping[str, str]
 ) -> JobFacts:
     call = find_launcher(command)
-    is_torchrun = call is not None and call.launcher.name == "torchrun"
     port = diagnosis.details.get("port", "")
-    logged_port = int(port) if port.isdecimal() else None
-    if job is None or not job.members:
-        return JobFacts(
-            is_whole=not _is_part(command, env),
-            is_hooked=bool(roster.members),
-            env=env,
-            store_host=diagnosis.details.get("address"),
-            store_port=logged_port,
-            store_is_launchers=call is not None,
-            uses_torchrun=is_torchrun,
-            backend=diagnosis.details.get("backend"),
-        )
-    member = job.first_failure or job.members[0]
-    store = _troubled_store(job, member)
-    frames = [*(store.frames if store else []), *member.frames]
-    script = [str(Path(member.cwd, name)) for name in member.argv[:1] if name.endswith(".py")]
-    given_port = member.starting_env.get("MASTER_PORT")
-    return JobFacts(
-        is_whole=is_whole(job, roster, command, env),
+    facts = JobFacts(
+        is_whole=not _is_part(command, env) if job is None else is_whole(job, roster, command, env),
+        env=env,
+        starting_env=env,
+        store_host=diagnosis.details.get("address"),
+        store_port=int(port) if port.isdecimal() else None,
+        store_is_launchers=call is not None,
+        uses_torchrun=call is not None and call.launcher.name == "torchrun",
+        backend=diagnosis.details.get("backend"),
+    )
+    member = (job.first_failure or next(iter(job.members), None)) if job else roster.last_to_fail
+    if member is None:
+        return facts
+    if job is not None and member is job.launcher:
+        workers = [other for other in roster.members.values() if other.ppid == member.pid]
+        facts = _with_member(facts, workers[-1] if workers else member)
+        facts = replace(facts, is_hooked=bool(workers or member.stores))
+    else:
+        facts = _with_member(facts, member)
+    return facts if job is None else _with_job(facts, job, member)
+
+
+def _with_member(facts: JobFacts, member: Member) -> JobFacts:
+    script = next((Path(member.cwd, name) for name in member.argv[:1] if name.endswith(".py")), None)
+    frames = [*(frame for call in member.stores[-1:] for frame in call.frames), *member.frames]
+    sources = [*(Path(frame.rpartition(":")[0]) for frame in frames), *([script] if script else [])]
+    return replace(
+        facts,
         is_hooked=True,
-        world_size=job.world_size,
+        is_worker=member.is_worker,
         env=member.env,
-        store_host=store.host if store else diagnosis.details.get("address"),
-        store_port=store.port if store else logged_port,
-        store_is_launchers=store is None or member is job.launcher or given_port == str(store.port) or not given_port,
-        uses_torchrun=is_torchrun or job.launcher is not None,
-        backend=member.backend or diagnosis.details.get("backend"),
+        starting_env=member.starting_env,
+        backend=member.backend or facts.backend,
         built_backends=None if member.built is None else tuple(member.built),
-        sources=tuple(map(Path, dict.fromkeys([*(frame.rpartition(":")[0] for frame in frames), *script]))),
+        python=member.python or None,
+        torch_file=member.torch_file or None,
+        script=script,
+        arguments=tuple(member.argv[1:]),
+        sources=tuple(dict.fromkeys(sources)),
     )
 
 
+def _with_job(facts: JobFacts, job: Job, member: Member) -> JobFacts:
+    facts = replace(facts, world_size=job.world_size, uses_torchrun=facts.uses_torchrun or job.launcher is not None)
+    store = _troubled_store(job, member)
+    if store is None:
+        return facts
+    is_launchers = member is job.launcher or member.starting_env.get("MASTER_PORT") in (None, str(store.port))
+    return replace(facts, store_host=store.host, store_port=store.port, store_is_launchers=is_launchers)
+
+
 def _troubled_store(job: Job, first: Member) -> StoreCall | None:
-    """A failed bind, else any store that did not open, else the latest."""
+    """The one that we gave up on, else a failed bind, else any that did not open, else the latest."""
+    if job.verdict is not None and first.stores:
+        return first.stores[-1]
     calls = [call for member in (first, *job.members) for call in reversed(member.stores)]
     return min(calls, key=lambda call: (not (call.error and call.serves), call.is_open), default=None)
 
@@ -77,11 +103,14 @@ def _troubled_store(job: Job, first: Member) -> StoreCall | None:
 def is_whole(job: Job, roster: Roster, command: Sequence[str], env: Mapping[str, str]) -> bool:
     if job.nodes is not None:
         return job.nodes == 1
-    if job.world_size is None:
-        return not _is_part(command, env)
     if job.is_complete:
         return True
     rank = job.ranks[0]
+    for everywhere, here in (("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"), ("PMI_SIZE", "MPI_LOCALNRANKS")):
+        if here in rank.env and here not in env:
+            return rank.env[here] == rank.env.get(everywhere)
+    if job.world_size is None:
+        return not _is_part(command, env)
     if "LOCAL_WORLD_SIZE" in rank.env and "LOCAL_WORLD_SIZE" not in env:
         return rank.env["LOCAL_WORLD_SIZE"] == str(job.world_size)
     return not _is_part(command, env) and roster.family_size(rank) >= job.world_size
@@ -91,5 +120,7 @@ def _is_part(command: Sequence[str], env: Mapping[str, str]) -> bool:
     """Whether the command or its environment says that there are ranks elsewhere."""
     call = find_launcher(command)
     if call is not None:
-        return call.may_span_hosts or env.get("PET_NNODES", "1").rpartition(":")[2] != "1"
-    return any(env.get(name, "1") != "1" for name in _OUTER_WORLD_SIZES)
+        # Inside an allocation, mpirun spreads over its nodes without being told to.
+        spreads = call.launcher.name == "mpirun" and env.get("SLURM_JOB_NUM_NODES", "1") != "1"
+        return spreads or call.may_span_hosts or env.get("PET_NNODES", "1").rpartition(":")[2] != "1"
+    return any(env.get(name, "1") != "1" for name in ("WORLD_SIZE", *SCHEDULER_SIZES))

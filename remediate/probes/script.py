@@ -53,9 +53,13 @@ def find_mention(files: Iterable[Path], pattern: str) -> str | None:
     for file in files:
         for number, line in enumerate(_read(file).splitlines(), 1):
             if re.search(pattern, line.partition("#")[0]):
-                shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-                return f"{shown}:{number}"
+                return f"{shown_path(file)}:{number}"
     return None
+
+
+def shown_path(file: Path | str) -> Path:
+    path = Path(file)
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def read_options(script: Path) -> tuple[Option, ...]:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
+from .limits import raised
 from .streams import open_streams
 from .tree import ProcessTree
 
@@ -26,6 +27,7 @@ class Execution:
         env: Mapping[str, str],
         *,
         marker: str,
+        limits: Mapping[str, int],
         log: Path,
         watched_signals: Collection[int],
         on_exit: Callable[[], None],
@@ -34,13 +36,14 @@ class Execution:
         # Windows finds `.bat` and `.cmd` files only by their full name.
         program = shutil.which(command[0]) or command[0] if os.name == "nt" else command[0]
         try:
-            self._process = subprocess.Popen(
-                [program, *command[1:]],
-                env=env,
-                stdout=self.streams.stdout,
-                stderr=self.streams.stderr,
-                close_fds=False,  # Descriptors that we were given, as by `<(...)` or make, are meant for the job.
-            )
+            with raised(limits):
+                self._process = subprocess.Popen(
+                    [program, *command[1:]],
+                    env=env,
+                    stdout=self.streams.stdout,
+                    stderr=self.streams.stderr,
+                    close_fds=False,  # Descriptors that we were given, as by `<(...)` or make, are meant for the job.
+                )
         except OSError as error:
             self.streams.started()
             self.streams.close()

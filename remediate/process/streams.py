@@ -41,6 +41,13 @@ class Streams:
         self._routes: dict[int, int] = {}
         self.stderr = self._open(_STDERR)
         self.stdout = self.stderr if _share_destination() else self._open(_STDOUT)
+        self._nowhere = os.open(os.devnull, os.O_WRONLY)
+        source, self._log_only = os.pipe()
+        self._routes[source] = self._nowhere
+
+    def add_to_log(self, data: bytes) -> None:
+        with open(self._log_only, "wb", closefd=False) as pipe:
+            pipe.write(data)
 
     def _open(self, target: int) -> int:
         source, sink = self._channel(target)
@@ -72,6 +79,11 @@ class Streams:
         """Gives the job's terminals the size of ours."""
 
     def close(self) -> None:
+        os.close(self._log_only)
+        self._finish()
+        os.close(self._nowhere)
+
+    def _finish(self) -> None:
         raise NotImplementedError
 
 
@@ -92,7 +104,7 @@ class _RelayedStreams(Streams):
             self._relay = subprocess.Popen(
                 [sys.executable, "-I", "-S", relay.__file__, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno(), witness_sink, *self._routes],
+                pass_fds=[theirs.fileno(), witness_sink, self._nowhere, *self._routes],
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -145,7 +157,7 @@ class _RelayedStreams(Streams):
             with contextlib.suppress(OSError):
                 fcntl.ioctl(source, termios.TIOCSWINSZ, fcntl.ioctl(target, termios.TIOCGWINSZ, bytes(8)))
 
-    def close(self) -> None:
+    def _finish(self) -> None:
         self._order(b"finish", patience=None)  # A slow reader, such as a pager, gets every byte.
         self._control.close()
         self._relay.wait()
@@ -175,7 +187,7 @@ class _ThreadedStreams(Streams):
     def switch_log(self, log: Path) -> None:
         self._log = relay.Log(str(log))
 
-    def close(self) -> None:
+    def _finish(self) -> None:
         for thread in self._threads:
             thread.join(_PATIENCE_SECONDS)
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
 import psutil
 
@@ -35,6 +37,16 @@ def descendants(process: psutil.Process) -> list[psutil.Process]:
         return []
 
 
+def runs_torch(process: psutil.Process) -> bool | None:
+    """None where the system will not say."""
+    try:
+        if sys.platform == "linux":  # psutil would also add up the memory, which stalls a large process.
+            return b"libtorch" in Path(f"/proc/{process.pid}/maps").read_bytes()
+        return any("torch_" in os.path.basename(region.path) for region in process.memory_maps())
+    except (psutil.Error, OSError, AttributeError):
+        return None
+
+
 def stop(processes: Iterable[psutil.Process], *, politely: bool = True) -> list[psutil.Process]:
     """Ends them, and returns any that would not go."""
     left = list(processes)
@@ -61,29 +73,31 @@ class ProcessTree:
     def refresh(self) -> list[psutil.Process]:
         """Notes descendants while their parents live, since a process may clear its environment."""
         alive = {process for process in self._known if is_alive(process)}
-        self._known = set()
+        found: set[psutil.Process] = set()
         for process in sorted(alive, key=lambda process: process.pid):
-            if process not in self._known:
-                self._known.update([process, *descendants(process)])
-        return [process for process in self._known if is_alive(process)]
+            if process not in found:
+                found.update([process, *descendants(process)])
+        self._known = found
+        return sorted(filter(is_alive, found), key=lambda process: process.pid)
 
     def members(self) -> list[psutil.Process]:
         """Searches the whole process table, for orphans."""
         self._known.update(process for process in psutil.process_iter() if self._is_marked(process))
         return self.refresh()
 
+    def holds(self, process: psutil.Process) -> bool:
+        try:
+            return process in self._known or self._is_marked(process) or not self._known.isdisjoint(process.parents())
+        except psutil.Error:
+            return False
+
     def adopt(self, pid: int) -> psutil.Process | None:
         """The process that reported under this pid, if it is ours. From a container, the number means another."""
         process = find(pid)
-        if process is None:
+        if process is None or not self.holds(process):
             return None
-        try:
-            ours = process in self._known or self._is_marked(process) or not self._known.isdisjoint(process.parents())
-        except psutil.Error:
-            return None
-        if ours:
-            self._known.add(process)
-        return process if ours else None
+        self._known.add(process)
+        return process
 
     def _is_marked(self, process: psutil.Process) -> bool:
         name, value = self._marker

@@ -11,7 +11,7 @@ from ddp_watch.remediate.probes.job import JobFacts
 from ddp_watch.remediate.probes.network import Interface
 from ddp_watch.remediate.probes.ports import Holder
 from ddp_watch.remediate.probes.script import read_options
-from ddp_watch.remediate.safety import objection_to_fixing
+from ddp_watch.remediate.safety import out_of_reach
 
 LO = Interface("lo", "127.0.0.1", connects=True)
 
@@ -129,5 +129,5 @@ def test_a_launcher_says_whether_it_spans_hosts(command, spans):
 
 
 def test_a_job_in_a_container_is_out_of_reach():
-    assert "out of reach, under docker" in objection_to_fixing(["docker", "run", "image", "torchrun"], Facts())
-    assert objection_to_fixing(["python", "a.py", "docker"], Facts()) is None
+    assert "out of reach, under docker" in out_of_reach(["docker", "run", "image", "torchrun"], None)
+    assert out_of_reach(["python", "a.py", "docker"], None) is None

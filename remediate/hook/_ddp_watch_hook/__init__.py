@@ -12,10 +12,12 @@ _TARGETS = {
     "torch": "lifecycle.patch optimizer.patch",
     "torch.distributed": "store.patch",
     "torch.distributed.launcher.api": "launcher.patch",
+    "torch.distributed.elastic.multiprocessing.api": "launcher.patch_workers",
     "torch.distributed.distributed_c10d": "groups.patch",
     "torch.nn.parallel.distributed": "data_parallel.patch",
     "torch.nn.modules.module": "forward.patch",
     "torch._dynamo.eval_frame": "forward.patch_compiler",
+    "torch.utils.data.dataloader": "loader.patch",
     "torch.serialization": "saving.patch_torch",
     "torch.distributed.checkpoint.state_dict_saver": "saving.patch_sharded",
     "safetensors.torch": "saving.patch_safetensors",
@@ -28,7 +30,8 @@ def install() -> None:
     if not channel.FOLDER or imports.is_watching():
         return
     imports.watch(_TARGETS)
-    if channel.settings():
-        from . import environment
+    settings = channel.settings()
+    if settings:
+        from . import startup
 
-        environment.pin()
+        startup.apply(settings)

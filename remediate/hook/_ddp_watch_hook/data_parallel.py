@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from . import progress
-from .patching import wrap
+from . import channel, environment, progress
+from .patching import Call, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,4 +11,10 @@ if TYPE_CHECKING:
 
 
 def patch(module: ModuleType) -> None:
-    wrap(module.DistributedDataParallel, "__init__", after=lambda call: progress.note_traffic())
+    wrap(module.DistributedDataParallel, "__init__", before=_before, after=lambda call: progress.note_traffic())
+
+
+def _before(call: Call) -> None:
+    if channel.settings().get("find_unused_parameters") and not call.get("find_unused_parameters"):
+        call.set("find_unused_parameters", True)
+        environment.report_override("find_unused_parameters", False, True)

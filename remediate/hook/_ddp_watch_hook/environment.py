@@ -23,11 +23,17 @@ _REPORTED = (
     "NCCL_SOCKET_IFNAME",
     "NCCL_SOCKET_FAMILY",
     "NCCL_COMM_ID",
+    "NCCL_DEBUG",
+    "NCCL_DEBUG_FILE",
     "CUDA_VISIBLE_DEVICES",
     "TORCHELASTIC_USE_AGENT_STORE",
     "TORCHELASTIC_RESTART_COUNT",
     "TORCHELASTIC_MAX_RESTARTS",
-    "TORCHELASTIC_RUN_ID",
+    "OMPI_COMM_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "PMI_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_STEP_NUM_TASKS",
 )
 
 
@@ -35,8 +41,21 @@ def relevant(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {name: variables[name] for name in _REPORTED if name in variables}
 
 
+def _take_armed(armed: dict[str, str | None]) -> None:
+    """Variables for a job whose parent started before the fix. Set once: its launcher may change them for its ranks."""
+    mark = repr(sorted(armed.items()))
+    if armed and os.environ.get("DDP_WATCH_ARMED") != mark:
+        os.environ["DDP_WATCH_ARMED"] = mark
+        for name, value in armed.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
 def pin() -> None:
-    for name, value in channel.settings().get("env", {}).items():
+    settings = channel.settings()
+    _take_armed(settings.get("armed_env", {}))
+    for name, value in settings.get("env", {}).items():
         found = os.environ.get(name)
         if found == value:
             continue

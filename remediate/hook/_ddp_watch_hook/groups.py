@@ -44,6 +44,8 @@ def _before_init(call: Call) -> None:
         return  # torch is about to refuse a second group.
     environment.pin()
     progress.become_rank()
+    if channel.settings().get("agent_store"):
+        _return_to_agent(call)
     rank, world_size = _place(call, "rank"), _place(call, "world_size")
     if channel.settings().get("socket_free") and world_size == 1:
         from . import single_rank
@@ -61,6 +63,18 @@ def _before_init(call: Call) -> None:
         env=environment.relevant(),
         frames=user_frames(),
     )
+
+
+def _return_to_agent(call: Call) -> None:
+    """Under torchrun every rank is a client of the agent's store, so a port of the script's choosing has no server."""
+    given = channel.STARTING_ENV
+    if given.get("TORCHELASTIC_USE_AGENT_STORE") != "True" or call.get("store") is not None:
+        return
+    environment.report_override("agent_store", os.environ.get("MASTER_PORT"), given["MASTER_PORT"])
+    os.environ.update(MASTER_ADDR=given["MASTER_ADDR"], MASTER_PORT=given["MASTER_PORT"])
+    url = urlparse(call.get("init_method") or "")
+    if url.scheme == "tcp":
+        call.set("init_method", url._replace(netloc=f"{given['MASTER_ADDR']}:{given['MASTER_PORT']}").geturl())
 
 
 def _after_init(call: Call) -> None:

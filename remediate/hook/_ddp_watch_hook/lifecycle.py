@@ -32,16 +32,24 @@ def patch(torch: ModuleType) -> None:
         "loaded",
         ppid=os.getppid(),
         started=progress.state.started,
-        python=sys.executable,
-        torch=str(torch.__version__),
         env=environment.relevant(),
+        **progress.whereabouts(),
     )
+    _report_redirections()
     wrap(sys, "excepthook", before=_on_uncaught, names=("type", "error", "traceback"))
     wrap(sys, "exit", before=_on_exit_call, names=("code",))
     wrap(os, "_exit", before=_on_immediate_exit, names=("status",))
     atexit.register(safely, _at_exit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
+
+
+def _report_redirections() -> None:
+    """A script that sends its job's output to a file would otherwise leave the watcher nothing to read."""
+    for descriptor in (1, 2):
+        path = os.path.realpath(f"/proc/self/fd/{descriptor}")
+        if os.path.isfile(path):
+            channel.emit("redirected", path=path, offset=os.path.getsize(path), local_rank=None)
 
 
 def _after_fork() -> None:
@@ -104,7 +112,8 @@ def _at_exit() -> None:
 
 def _report(code: int | None, error: str) -> None:
     # DataLoader workers come and go by the thousand; only ranks and failures are worth a line.
-    if _Ending.reported_by == os.getpid() or not (error or progress.state.is_rank or progress.state.is_launcher):
+    is_known = progress.state.is_rank or progress.state.is_launcher
+    if _Ending.reported_by == os.getpid() or not (error or is_known):
         return
     _Ending.reported_by = os.getpid()
     multiprocessing = sys.modules.get("multiprocessing.process")

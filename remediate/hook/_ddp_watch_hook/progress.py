@@ -36,17 +36,25 @@ def reset() -> None:
 
 def become_rank() -> None:
     if not state.is_rank:
+        from . import stack
+
         state.is_rank = True
         channel.emit(
             "rank",
             ppid=os.getppid(),
             started=state.started,
             children=state.children,
-            argv=getattr(sys, "argv", [])[:100],
-            cwd=os.getcwd(),
+            answers_for_stack=stack.offer(),
+            **whereabouts(),
             env=environment.relevant(),
             starting_env=environment.relevant(channel.STARTING_ENV),
         )
+
+
+def whereabouts() -> dict[str, object]:
+    torch = sys.modules["torch"]
+    argv = getattr(sys, "argv", [])[:100]
+    return {"argv": argv, "cwd": os.getcwd(), "python": sys.executable, "torch_file": torch.__file__}
 
 
 def note_traffic() -> None:

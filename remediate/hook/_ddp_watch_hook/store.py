@@ -9,7 +9,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
 
-_PARAMETERS = ("self", "host_name", "port", "world_size", "is_master", "timeout", "wait_for_workers")
+_PARAMETERS = (
+    *("self", "host_name", "port", "world_size", "is_master", "timeout"),
+    *("wait_for_workers", "multi_tenant", "master_listen_fd", "use_libuv"),
+)
 
 
 def patch(distributed: ModuleType) -> None:
@@ -25,6 +28,9 @@ def _before(call: Call) -> None:
         if replacement is not None:
             call.set(parameter, replacement)
             environment.report_override(table, found, replacement)
+    if settings.get("classic_store") and "use_libuv" in str(type(call.get("self")).__init__.__doc__):
+        call.set("use_libuv", False)
+        environment.report_override("classic_store", True, False)
     channel.emit(
         "store-opening",
         host=call.get("host_name"),

@@ -1,0 +1,88 @@
+"""Writes and reads runs, and the fixes that they verified."""
+
+import json
+import os
+import socket
+import time
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from sqlite_utils import Database
+
+from ddp_watch.analyzer.redact import redact_arguments
+from ddp_watch.remediate.report import Report
+from ddp_watch.store import FILE_NAME
+from ddp_watch.store.database import transaction
+from ddp_watch.store.memory import is_memorable, serialise
+
+Row = dict[str, Any]
+
+
+def _stamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="seconds")
+
+
+def record(home: Path, report: Report, command: Sequence[str], key: str, started: float) -> None:
+    folder = os.fsencode(os.getcwd()).decode(errors="replace")
+    place = {"host": socket.gethostname(), "folder": folder, "command": json.dumps(redact_arguments(command))}
+    run = {
+        "started": _stamp(started),
+        "seconds": round(time.time() - started, 1),
+        "outcome": report.outcome,
+        "exit_code": report.exit_code,
+        "verification": report.verification.status,
+        "device": report.verification.device,
+    }
+    with transaction(home) as db:
+        run_id = db.table("runs").insert({**place, **run}).last_pk
+        for number, attempt in enumerate(report.to_dict()["attempts"], 1):
+            texts = {name: json.dumps(attempt[name]) for name in ("command", "fixes", "diagnosis")}
+            db.table("attempts").insert({"run_id": run_id, "number": number, **attempt, **texts})
+        _update_fixes(db, report, key, place)
+
+
+def _update_fixes(db: Database, report: Report, key: str, place: Row) -> None:
+    fixes, first = db.table("fixes"), report.attempts[0]
+    if any(fix.cause == first.cause for fix in first.fixes):  # It was remembered, and no longer helps.
+        fixes.delete_where("run_key = ? AND cause = ?", [key, first.cause])
+    if report.verification.status != "verified":
+        return
+    # Of several fixes for one cause, it was the last that worked.
+    for fix in {fix.cause: fix for fix in report.attempts[-1].fixes}.values():
+        if is_memorable(fix) and fix not in first.fixes:
+            fixes.delete_where("run_key = ? AND cause = ?", [key, fix.cause])
+            stored = {"cause": fix.cause, "change": fix.change, "fix": serialise(fix), "verified": _stamp(time.time())}
+            fixes.insert({**place, "run_key": key, **stored})
+
+
+def _decoded(row: Row, *names: str) -> Row:
+    return {**row, **{name: json.loads(row[name]) for name in names}}
+
+
+def recent_runs(home: Path, limit: int) -> list[Row]:
+    """The latest, oldest first, each with its attempts."""
+    if not (home / FILE_NAME).exists():
+        return []
+    with transaction(home) as db:
+        runs = [_decoded(row, "command") for row in db.table("runs").rows_where(order_by="id DESC", limit=limit)]
+        for run in runs:
+            columns = "command, fixes, exit_code, cause, log, diagnosis"
+            rows = db.table("attempts").rows_where("run_id = ?", [run["id"]], "number", columns)
+            run["attempts"] = [_decoded(row, "command", "fixes", "diagnosis") for row in rows]
+    return runs[::-1]
+
+
+def remembered_fixes(home: Path) -> list[Row]:
+    if not (home / FILE_NAME).exists():
+        return []
+    with transaction(home) as db:
+        rows = db.table("fixes").rows_where(order_by="id", select="id, host, folder, command, cause, change, verified")
+        return [_decoded(row, "command") for row in rows]
+
+
+def forget_fixes(home: Path, ids: Sequence[int]) -> None:
+    with transaction(home) as db:
+        for fix_id in ids:
+            db.table("fixes").delete_where("id = ?", [fix_id])

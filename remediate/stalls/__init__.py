@@ -1,0 +1,1 @@
+"""Jobs that wait instead of ending: before the join, in training, and after a rank has failed."""
