@@ -15,6 +15,9 @@ _SIGNALS = {
 _WORDS = {
     "Killed": "SIGKILL", "Terminated": "SIGTERM", "Aborted": "SIGABRT", "Segmentation fault": "SIGSEGV",
     "Bus error": "SIGBUS", "Illegal instruction": "SIGILL", "Floating point exception": "SIGFPE",
+    # Shells translate these.
+    "已杀死": "SIGKILL", "強制終了": "SIGKILL", "Getötet": "SIGKILL", "Убито": "SIGKILL", "段错误": "SIGSEGV",
+    "总线错误": "SIGBUS", "已放弃": "SIGABRT",
 }  # fmt: skip
 _WORD = f"(?P<word>{'|'.join(_WORDS)})"
 _CODE = r"(?P<code>-?\d{1,10})\b"
@@ -25,8 +28,8 @@ _FORMS = [
     (anchors, re.compile(pattern))
     for anchors, pattern in (
         (("exitcode",), rf"failed \(exitcode: {_CODE}\)(?: local_rank: (?P<local_rank>\d{{1,7}}))?"),
-        (("exitcode",), rf"(?:host ?: (?P<host>\S+) )?rank ?: {_RANK} \(local_rank: \d+\) "
-                        rf"(?:error_file: \S+ )?exitcode ?: {_CODE}"),
+        (("exitcode",), rf"(?:(?:host ?: (?P<host>\S+) )?rank ?: {_RANK} \(local_rank: \d+\) "
+                        rf"(?:error_file: \S+ )?|(?<![(\w]))exitcode ?: {_CODE}"),
         (("with return code",), rf"exits with return code = {_CODE}"),
         (("terminated with ",), rf"[Pp]rocess (?:{_RANK}|with PID \d+) terminated with "
                                 rf"(?:signal (?P<name>SIG[A-Z0-9]+)|(?:exit )?code {_CODE})"),
@@ -37,13 +40,22 @@ _FORMS = [
         (("exited on signal",), rf"rank {_RANK} with PID \d+ on node (?P<host>\S+) exited on signal (?P<signal>\d\d?)"),
         (("Exit code: ", "Exit Code: ", "with exit code", "exited with code"),
          rf"(?:Exit [Cc]ode:|(?:exited|finished|failed|completed) with (?:exit )?code) {_CODE}"),
+        (("died, exit code", "crashed with exit code", "terminated with exit code"),
+         rf"(?:died,|crashed with|[Cc]ommand terminated with) exit code:? {_CODE}"),
+        (("(exit code: ",), rf"died[a-z ]{{0,30}} \(exit code: {_CODE}"),
+        (("failed with exitcode=",), r"failed with exitcode=(?P<signal>\d\d?)\b"),
+        ((") received by PID",), r"Signal \d+ \((?P<name>SIG[A-Z0-9]+)\) received by PID"),
+        (("KILLED BY SIGNAL", "EXIT STRING"),
+         r"(?:KILLED BY SIGNAL: |EXIT STRING: [A-Za-z ]+\(signal )(?P<signal>\d\d?)"),
+        (("Main process exited",), r"Main process exited, code=(?:killed|dumped), status=(?P<signal>\d\d?)/"),
         (("(core dumped)",), rf"{_WORD} \(core dumped\)"),
         (("Fatal Python error",), rf"Fatal Python error: {_WORD}"),
         (("Caught signal",), r"Caught signal (?P<signal>\d\d?) \("),
-        (tuple(_WORDS), rf"(?:line \d+: \d+|\[\d+\][+-]?) {_WORD}"),
+        (("] Signal: ",), rf"\] Signal: {_WORD} \("),
+        (tuple(_WORDS), rf"(?:(?:line|行|Zeile|строка) \d+: \d+ |\[\d+\][+-]?(?: \d+)? |(?:it/s|s/it)\] ?){_WORD}"),
     )
 ]  # fmt: skip
-_SHELL_NOTICE = re.compile(rf"{_WORD}(?:: \d+)?")
+_SHELL_NOTICE = re.compile(rf"{_WORD}(?:: \d+| ?\(核心已转储\))?")
 _TORCHRUN_VERDICT = "Root Cause (first observed failure)"
 
 ANCHORS = tuple(anchor for anchors, _ in _FORMS for anchor in anchors)

@@ -9,15 +9,26 @@ from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
 from ddp_watch.analyzer.exits import Exit
 from ddp_watch.analyzer.facts import Surroundings, network_values, validated
 from ddp_watch.analyzer.matching import Observations
+from ddp_watch.analyzer.prefixes import host_in
 from ddp_watch.analyzer.redact import redact
-from ddp_watch.analyzer.root_cause import Suspect, Verdict
+from ddp_watch.analyzer.root_cause import Verdict
 from ddp_watch.analyzer.segments import Segment
+from ddp_watch.analyzer.suspects import Suspect
 from ddp_watch.signatures.causes import CAUSES
 from ddp_watch.signatures.templates import fill
 
 EXCEPTION_SIGNATURE = "python.exception"
 _LINE_CHARACTERS = 500
 _MOST_LISTED = 8
+_FATES = {
+    "peer-died": "lost its connection to a peer",
+    "collective-timeout": "timed out in a collective",
+    "ranks-missing": "waited in vain for the others to join",
+    "master-unreachable": "could not reach the store",
+    "terminated": "was stopped by a signal",
+    "user-error": "raised an exception too",
+    "unknown": "failed too, without saying why",
+}
 _RANK_IN_MESSAGE = re.compile(r"\[(?:PG [^\]]{0,60})?Rank (\d{1,7})\]")
 _HOST_IN_MESSAGE = re.compile(r"([\w.-]{1,64}):\d+:\d+ \[\d+\] ")
 
@@ -106,8 +117,9 @@ def _culprit(
         alike = sorted((other for other in exits if other.status == ending.status), key=lambda other: not other.first)
         rank = next((other.rank for other in alike if other.rank is not None), None)
     host = details.get("host")
-    if not host and root.segment and (match := _HOST_IN_MESSAGE.match(root.segment.text)):
-        host = match[1]
+    if not host and root.segment:
+        match = _HOST_IN_MESSAGE.match(root.segment.text)
+        host = match[1] if match else host_in(root.segment.line.text)
     return rank, host or next((other.host for other in exits if other.host and other.rank == rank), None)
 
 
@@ -122,9 +134,12 @@ def _summary(root: Suspect, values: Mapping[str, str]) -> str:
         unexplained = ", for a reason that the log does not show" * (root.cause == "unknown")
         return f"{who} raised {name.rstrip(':')}{where}{unexplained}{': ' * bool(message)}{message.rstrip('.')}."
     if "exit" in values:
-        status = f"exit code {values['exit']}" if values["exit"].lstrip("-").isdigit() else values["exit"]
-        return f"{who} ended with {status}, and the log does not show why."
+        return f"{who} ended with {_worded(values['exit'])}, and the log does not show why."
     return meaning
+
+
+def _worded(status: str) -> str:
+    return status if status.startswith("SIG") else f"exit code {status}"
 
 
 def _evidence(root: Suspect, ending: Exit | None, seen: Observations) -> tuple[Evidence, ...]:
@@ -145,12 +160,17 @@ def _consequences(verdict: Verdict, exits: Sequence[Exit], first_rank: int | Non
     for suspect in verdict.others:
         if (rank := _rank_of(suspect)) not in told and suspect.segment:
             told.add(rank)
-            what = "failed the same way" if suspect.cause == verdict.root.cause else f"followed with {suspect.cause}"
-            yield f"Rank {rank} {what} (line {suspect.segment.line.number})."
+            yield f"Rank {rank} {_fate(suspect, verdict.root)} (line {suspect.segment.line.number})."
     for ending in exits:
         if ending.rank not in told and ending.segment:
             told.add(ending.rank)
-            yield f"Rank {ending.rank} ended with status {ending.status} (line {ending.segment.line.number})."
+            yield f"Rank {ending.rank} ended with {_worded(ending.status)} (line {ending.segment.line.number})."
+
+
+def _fate(suspect: Suspect, root: Suspect) -> str:
+    if suspect.cause == root.cause:
+        return "failed the same way"
+    return _FATES.get(suspect.cause, f"also failed, with an error of the kind {suspect.cause}")
 
 
 def _harmless(verdict: Verdict) -> Iterable[str]:

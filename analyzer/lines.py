@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from ddp_watch.analyzer.excerpts import Excerpt
@@ -21,11 +22,13 @@ _JSON_FIELDS = ("log", "message", "msg", "MESSAGE", "textPayload")
 _ESCAPED_TRACEBACK = re.compile(r"\\n(?: +File \\?\"|Traceback \(|[\w.]{1,80}Error:)")
 _BACKSLASHED = re.compile(r"\\([n\"'\\])")
 _STARTS_AFRESH = re.compile(
-    r"\s*File \"|Traceback \(|[\w.]+Error: |\[[WEIF][\d ]|(?:INFO|WARNING|ERROR)\b|\S+:\d+:\d+ \["
+    r"\s*File \"|Traceback \(|[\w.]+Error: |socket\.\w+: |\[[WEIF][\d ]|(?:INFO|WARNING|ERROR)\b|\S+:\d+:\d+ \["
     r"|frame #|[│╭╰]|[-=*]{8}"
 )
 _USUAL_WIDTHS = frozenset({60, 72, 79, 80, 100, 119, 120, 132, 160})
 _NARROWEST = 40
+_LONG_WORD = 16
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 class Line(NamedTuple):
@@ -82,9 +85,28 @@ def _json_message(saved: str) -> str | None:
 
 
 def _wrap_width(lines: list[Line]) -> int | None:
-    lengths = [len(line.text) for line in lines]
-    width = max(lengths, default=0)
-    return width if width in _USUAL_WIDTHS or (width >= _NARROWEST and lengths.count(width) > 1) else None
+    width = max((len(line.text) for line in lines), default=0)
+    full = [(line.text, following.text) for line, following in pairwise(lines) if len(line.text) == width]
+    if width not in _USUAL_WIDTHS and (width < _NARROWEST or not _shows_a_wrap(full)):
+        return None
+    # Text that was wrapped between words fills a line only by chance, and must be joined with a space.
+    return None if sum(_wrapped_at_a_word(*pair, width) for pair in pairwise(lines)) >= len(full) else width
+
+
+def _shows_a_wrap(full: list[tuple[str, str]]) -> bool:
+    """Ranks repeat each other, so a log's longest line often occurs several times without any wrap."""
+    if len({text[-_LONG_WORD:].translate(_NO_DIGITS) for text, _ in full}) > 1:
+        return True
+    rests = {rest.translate(_NO_DIGITS) for _, rest in full}
+    return len(full) > 1 and len(rests) == 1 and not full[0][0].endswith(".")
+
+
+def _wrapped_at_a_word(line: Line, following: Line, width: int) -> bool:
+    # One column short is a hard wrap that has lost its closing space.
+    room = width - len(line.text)
+    if not 1 < room < _LONG_WORD or not following.text[0].isalnum():
+        return False
+    return len(following.text.partition(" ")[0]) >= room and _continues(line.text, following.text)
 
 
 def _unwrapped(lines: list[Line]) -> list[Line]:
@@ -105,4 +127,5 @@ def _continues(previous: str, text: str) -> bool:
         return False
     # The rest of a wrapped line can look like a short label, such as `3: `, by chance.
     prefix = text[: prefix_length(text)]
-    return not prefix or (len(prefix) < 7 and not previous.startswith(prefix))
+    labelled_alike = previous.translate(_NO_DIGITS).startswith(prefix.translate(_NO_DIGITS))
+    return not prefix or (len(prefix) < 7 and not labelled_alike)

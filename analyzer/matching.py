@@ -125,6 +125,8 @@ def _match_text(rule: Rule, passage: Passage, owners: Mapping[tuple[int, int], R
         raised = owners.get(segment.order)
         if rule.raised_in and not (raised and _search(rule.raised_in, raised.innermost)):
             continue
+        if rule.raised_by and not (raised and raised.frames and _search(rule.raised_by, raised.frames[-1].source)):
+            continue
         context = _context(rule, passage.around(segment, column)) if rule.near or rule.not_near else {}
         if context is not None:
             yield Finding(rule, segment, column, len(match[0]), context | _captures(match), raised)

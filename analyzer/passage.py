@@ -1,6 +1,7 @@
 """An excerpt as the text that rules are matched against."""
 
-from bisect import bisect_right
+import re
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 from itertools import accumulate
 
@@ -9,6 +10,11 @@ from ddp_watch.analyzer.lines import read_lines
 from ddp_watch.analyzer.segments import Segment, segment_lines
 
 NEAR_CHARACTERS = 3000
+_FARTHEST_CHARACTERS = 24_000
+# A line of a C++ stack dump, in c10's form and in the symbolised one.
+_NATIVE_FRAME = re.compile(
+    r"frame #\d+: (?:(?!frame #).){0,1500}?\(0x[0-9a-f]+ in [^)]{1,300}\)|#\d+ (?:(?! #\d).){0,1500}? from \S*:\d+"
+)
 
 
 class Passage:
@@ -33,10 +39,25 @@ class Passage:
         return self._grouped[index], position - self._starts[index]
 
     def around(self, segment: Segment, column: int) -> str:
-        """What every writer wrote shortly before and after a place."""
+        """What every writer wrote shortly before and after a place. C++ stack dumps add nothing to the distance."""
         text, starts = self._as_written
         position = starts[segment.order[1]] + column
-        return text[max(0, position - NEAR_CHARACTERS) : position + NEAR_CHARACTERS]
+        start, end = position - NEAR_CHARACTERS, position + NEAR_CHARACTERS
+        frames = self._native_frames
+        following = bisect_left(frames, (position, 0))
+        for first, last in frames[following:]:
+            if first >= end or end - position > _FARTHEST_CHARACTERS:
+                break
+            end += last - first
+        for first, last in reversed(frames[:following]):
+            if last <= start or position - start > _FARTHEST_CHARACTERS:
+                break
+            start -= last - first
+        return text[max(0, start) : end]
+
+    @cached_property
+    def _native_frames(self) -> list[tuple[int, int]]:
+        return [match.span() for match in _NATIVE_FRAME.finditer(self._as_written[0])]
 
     @cached_property
     def _as_written(self) -> tuple[str, list[int]]:

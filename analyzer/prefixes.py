@@ -15,7 +15,8 @@ _PREFIXES = (
     r"\([^()]{0,100}pid=\d+[^()]{0,80}\) ?",  # Ray, vLLM
     r"[\w.-]{1,60}[-_]\d+ +\| ",  # docker compose
     r" {0,4}\|{1,2}(?: |$)",  # exception groups, tables
-    r"(?:[a-z][a-z_.-]{0,40}\d[\w.-]{0,40}|localhost|\d+\.\d+\.\d+\.\d+): ",  # pdsh
+    # pdsh, but not an exception of a package such as urllib3 or cv2.
+    r"(?![\w.]{1,80}\.(?:[A-Z][a-z]|error: ))(?:[a-z][a-z_.-]{0,40}\d[\w.-]{0,40}|localhost|\d+\.\d+\.\d+\.\d+): ",
     rf"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) \d\d-\d\d {_TIME} \[?[\w./-]+:\d+\] ?",  # vLLM
     rf"[IWEF]\d{{4}} {_TIME} +\d+ \S+:\d+\] ?",  # glog
     r"(?:python3?|torchrun|accelerate)(?:\.exe)? : ",  # PowerShell's copy of stderr
@@ -25,7 +26,8 @@ _LABEL = re.compile(
     r"\[[\w/|.,-]+(?::\d+)?\](?=[:<])|\[rank:? \d+\]|\[pod/[^\]]+\]|pid=\d+"
     r"|(?<![^\s>])[\w.-]+(?=: )|(?<!\S)[\w.-]+[-_]\d+(?= +\|)"
 )
-_RANK = re.compile(r"\[rank:? ?(\d{1,7})\]|\[(?:\d+,)?(\d{1,7})\]<std")
+_RANK = re.compile(r"\[rank:? ?(\d{1,7})\]|\[(?:\d+,)?(\d{1,7})\]<std|\brank=(\d{1,7})\b")
+_HOST = re.compile(r"\bip=([\d.]+)|^([a-z][a-z_.-]*\d[\w.-]*|\d+\.\d+\.\d+\.\d+): ")
 
 
 def prefix_length(line: str) -> int:
@@ -39,5 +41,12 @@ def labels_in(prefix: str) -> tuple[str, ...]:
 
 
 def rank_in(prefix: str) -> int | None:
-    match = _RANK.search(prefix) if "]" in prefix else None
-    return int(match[1] or match[2]) if match else None
+    # torch's own label comes last, and is the global rank.
+    ranks = _RANK.findall(prefix) if "]" in prefix or "rank" in prefix else None
+    return int("".join(ranks[-1])) if ranks else None
+
+
+def host_in(line: str) -> str | None:
+    """The host that Ray or pdsh put before a line."""
+    match = _HOST.search(line[: prefix_length(line)])
+    return match[1] or match[2] if match else None

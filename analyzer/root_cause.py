@@ -1,15 +1,13 @@
 """Chooses the one failure that explains the others. docs/rules.md states the order of precedence."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ddp_watch.analyzer.diagnosis import Confidence
 from ddp_watch.analyzer.matching import Finding, Observations
 from ddp_watch.analyzer.segments import Segment
 from ddp_watch.analyzer.survival import Progress
-from ddp_watch.analyzer.tracebacks import Raised
+from ddp_watch.analyzer.suspects import FROM_OUTSIDE, Suspect, described, undescribed
 from ddp_watch.signatures.causes import CAUSES
 
 _DOUBT = {"high": 0, "medium": 1, "low": 2}
@@ -25,35 +23,9 @@ _PRECEDENCE = (
     "obscure exception",
     "symptom low",
 )
-_FROM_OUTSIDE = ("terminated", "host-oom")
-_MESSAGE_COLUMNS = 400
-_DISTRIBUTED_CODE = re.compile(r"torch/distributed/(?!(?:fsdp|_?tensor|checkpoint|optim|pipelining)/)\S+$")
-_DISTRIBUTED_ERROR = re.compile(
-    r"^[\w.]*(?:Dist\w*|Rendezvous\w*|Accelerator)Error|^RuntimeError: .*?(?:NCCL|c10d|[Gg]loo|(?:CUDA|HIP) error)"
-)
-_PROGRAMMING_ERROR = re.compile(r"(?:Type|Attribute|Name|Index|Import|ModuleNotFound|FileNotFound)Error")
-
-
-@dataclass(frozen=True, eq=False)
-class Suspect:
-    """A failure that could be the root: a rule's finding, or an exception that no rule describes."""
-
-    cause: str
-    confidence: Confidence
-    finding: Finding | None = None
-    raised: Raised | None = None
-
-    @property
-    def segment(self) -> Segment | None:
-        if self.finding:
-            return self.finding.segment
-        return self.raised.head if self.raised else None
-
-    @property
-    def order(self) -> tuple[int, int]:
-        if self.finding:
-            return self.finding.order
-        return self.raised.head.order if self.raised else (0, 0)
+_HANGS = ("collective-timeout", "ranks-missing", "master-unreachable", "wrong-interface")
+_STOPS_THE_GROUP = ("collective-timeout", "collective-mismatch")
+_STOPPED = ("SIGTERM", "SIGINT", "SIGHUP", "SIGKILL")
 
 
 @dataclass(frozen=True)
@@ -66,25 +38,25 @@ class Verdict:
 
 def judge(seen: Observations) -> Verdict:
     findings = list(_best_per_message(seen.findings))
-    suspects = [
-        Suspect(finding.rule.cause, finding.rule.confidence, finding, finding.raised)
-        for finding in findings
-        if finding.rule.role != "harmless" and not (finding.raised and finding.raised.ignored)
-    ]
-    suspects += _undescribed_exceptions(seen, findings)
+    suspects = [*described(findings), *undescribed(seen, findings)]
     suspects.sort(key=lambda suspect: suspect.order)
 
     exits = [ending.segment.order for ending in seen.exits if ending.segment]
     progress = Progress(seen.passages, max(exits, default=(-1, 0)))
     aborts = {segment.order for segment in _segments(seen) if "terminate called" in segment.text}
+    last_crash = max([*exits, *(raised.head.order for raised in seen.exceptions)], default=(-1, 0))
     survived: list[Suspect] = []
     standing: list[Suspect] = []
     for suspect in suspects:
+        mere_warning = not seen.exit_code and suspect.order > last_crash
         # A rank that leaves on purpose after training breaks its peers' connections.
-        after_the_end = seen.exit_code == 0 and suspect.cause == "peer-died" and progress.completed
-        (survived if after_the_end or _was_survived(suspect, progress, aborts) else standing).append(suspect)
+        after_the_end = (seen.exit_code == 0 or mere_warning) and suspect.cause == "peer-died" and progress.completed
+        got_going = _is_passing(suspect, mere_warning) and progress.started_after(suspect.order)
+        (survived if after_the_end or got_going or _was_survived(suspect, progress, aborts) else standing).append(
+            suspect
+        )
     failed = bool(seen.exit_code) or any(not progress.got_past(order, looks_fatal=True) for order in exits)
-    root = _choose(standing)
+    root = _choose([suspect for suspect in standing if not _is_clearing_up(suspect, seen)])
     if failed and (root is None or root.cause in ("unknown", "peer-died")):
         root = _overtaken_by_output(survived) or root
     if root is None:
@@ -121,56 +93,14 @@ def _best_per_message(findings: Sequence[Finding]) -> Iterator[Finding]:
 
 def _vagueness(finding: Finding) -> tuple[int, int, int, str]:
     rule = finding.rule
-    return _DOUBT[rule.confidence], -len(rule.near) - bool(rule.raised_in), -finding.length, rule.id
-
-
-def _describes(finding: Finding, raised: Raised) -> bool:
-    """A message can go on over several lines, but what follows it can as well be another process's."""
-    if finding.segment and finding.segment.line is raised.head.line and finding.column < _MESSAGE_COLUMNS:
-        return True
-    if raised.message.endswith(":"):
-        return True
-    return finding.rule.role == "root" and finding.rule.cause not in _FROM_OUTSIDE
-
-
-def _undescribed_exceptions(seen: Observations, findings: Sequence[Finding]) -> Iterator[Suspect]:
-    causes: dict[Raised, set[str]] = {}
-    for finding in findings:
-        if finding.raised and _describes(finding, finding.raised):
-            causes.setdefault(finding.raised, set()).add(finding.rule.cause)
-    for last in seen.exceptions:
-        if last is not last.chain[-1] or last.ignored:
-            continue
-        # An `unknown` at a chain's end is a wrapper, such as spawn's; any other cause explains the whole chain.
-        if any(causes.get(member, set()) - {"unknown"} for member in last.chain):
-            continue
-        raised = next((member for member in reversed(last.chain) if member not in causes), None)
-        if raised and (raised.frames or raised.head.starts_line or seen.exits):
-            first = last.chain[0]
-            # What a handler raises after a bare NCCL error is not the program's own fault.
-            if not (first in causes and _DISTRIBUTED_ERROR.search(first.message)):
-                yield _classify(raised)
-
-
-def _classify(raised: Raised) -> Suspect:
-    in_distributed = _DISTRIBUTED_CODE.search(raised.innermost) and not _PROGRAMMING_ERROR.match(raised.message)
-    if in_distributed or _DISTRIBUTED_ERROR.search(raised.message[:_MESSAGE_COLUMNS]):
-        return Suspect("unknown", "low", raised=raised)
-    if raised.message.rstrip(":") == "RuntimeError":
-        # Ranks that write at once part an exception's name from its message.
-        return Suspect("user-error", "low", raised=raised)
-    if not raised.frames:
-        return Suspect("user-error", "medium" if raised.head.starts_line else "low", raised=raised)
-    # Deep in a library, an OSError or a RuntimeError can as well be a fault of the machine that no rule knows.
-    vague = raised.message.startswith(("RuntimeError", "OSError")) and not raised.frames[-1].is_users
-    sure = raised.location and not raised.caught and not vague
-    return Suspect("user-error", "high" if sure else "medium", raised=raised)
+    return _DOUBT[rule.confidence], -len(rule.near) - bool(rule.raised_in or rule.raised_by), -finding.length, rule.id
 
 
 def _was_survived(suspect: Suspect, progress: Progress, aborts: set[tuple[int, int]]) -> bool:
     offset, index = suspect.order
     looks_fatal = not CAUSES[suspect.cause].at_startup and (
-        suspect.cause in _FROM_OUTSIDE
+        suspect.cause in FROM_OUTSIDE
+        or _stops_the_group(suspect)
         or bool(suspect.finding and suspect.finding.ending)
         or bool(suspect.raised and suspect.raised.frames and not suspect.raised.caught)
         or any(0 <= index - abort[1] <= 3 and 0 <= offset - abort[0] < 2000 for abort in aborts)
@@ -178,15 +108,69 @@ def _was_survived(suspect: Suspect, progress: Progress, aborts: set[tuple[int, i
     return progress.got_past(suspect.order, looks_fatal=looks_fatal)
 
 
+def _is_passing(suspect: Suspect, mere_warning: bool) -> bool:
+    """Whether it can be a wait, a retry or a fallback, so that any sign of a start dismisses it."""
+    if suspect.confidence == "low" and suspect.cause in _HANGS:
+        return True
+    return mere_warning and not suspect.raised and CAUSES[suspect.cause].at_startup
+
+
+def _stops_the_group(suspect: Suspect) -> bool:
+    return suspect.cause in _STOPS_THE_GROUP and suspect.confidence == "high"
+
+
+def _is_clearing_up(suspect: Suspect, seen: Observations) -> bool:
+    """Once a process has failed by itself, the signals that the others get come from its launcher or scheduler."""
+    if suspect.cause != "terminated" or not suspect.finding or suspect.finding.rule.role == "root":
+        return False
+    first = next((ending for ending in seen.exits if ending.segment), None)
+    if not (first and first.segment and first.segment.order < suspect.order and first.status not in _STOPPED):
+        return False
+    return not any(
+        finding.rule.cause == "terminated" and finding.order <= first.segment.order for finding in seen.findings
+    )
+
+
 def _choose(suspects: Sequence[Suspect]) -> Suspect | None:
     firm = min((suspect.order for suspect in suspects if _is_firm(suspect)), default=None)
     root = min(suspects, key=lambda suspect: (_standing(suspect, firm), suspect.order), default=None)
+    for behind in (_hang_ended_by, _signal_behind, _lookup_behind):
+        if root and (earlier := behind(root, suspects)):
+            return earlier
     if root and root.finding and not root.raised and root.segment and root.segment.rank is None:
         # A message is often logged, or quoted in a title, before it is raised with its frames.
         for twin in suspects:
             if twin.finding and twin.finding.rule is root.finding.rule and twin.raised and twin.raised.frames:
                 return twin if twin.finding.captures.items() >= root.finding.captures.items() else root
     return root
+
+
+def _hang_ended_by(root: Suspect, suspects: Sequence[Suspect]) -> Suspect | None:
+    """A job that hangs is in the end stopped by a person, a time limit or a kill, and that is not why it failed."""
+    killed = _is_bare_kill(root)
+    if not killed and root.cause != "terminated":
+        return None
+    hangs = [suspect for suspect in suspects if suspect.cause in _HANGS and suspect.order < root.order]
+    return _choose([suspect for suspect in hangs if not killed or _is_firm(suspect)])
+
+
+def _signal_behind(root: Suspect, suspects: Sequence[Suspect]) -> Suspect | None:
+    """A signal reaches the ranks one by one, so the last ones see their peers go, and the slowest get SIGKILL."""
+    if root.cause != "peer-died" and not _is_bare_kill(root):
+        return None
+    return _choose([suspect for suspect in suspects if suspect.cause == "terminated" and suspect.order < root.order])
+
+
+def _lookup_behind(root: Suspect, suspects: Sequence[Suspect]) -> Suspect | None:
+    """A master whose name does not resolve cannot be reached either, however far apart the log says the two."""
+    if root.cause != "master-unreachable" or not root.finding or not (name := root.finding.captures.get("address")):
+        return None
+    lookups = (suspect for suspect in suspects if suspect.cause == "bad-hostname")
+    return next((one for one in lookups if one.finding and one.finding.captures.get("address") == name), None)
+
+
+def _is_bare_kill(suspect: Suspect) -> bool:
+    return suspect.cause == "host-oom" and bool(suspect.finding and suspect.finding.ending)
 
 
 def _is_firm(suspect: Suspect) -> bool:
@@ -212,6 +196,8 @@ def _overtaken_by_output(survived: Sequence[Suspect]) -> Suspect | None:
     """A rank's fatal exception, after which other ranks or a buffer went on printing steps until the job failed."""
     for suspect in reversed(survived):
         raised = suspect.raised
+        if _stops_the_group(suspect):
+            return Suspect(suspect.cause, "low", suspect.finding, raised)
         if raised and raised.frames and not raised.caught and not CAUSES[suspect.cause].at_startup:
             return None if suspect.cause == "unknown" else Suspect(suspect.cause, "low", suspect.finding, raised)
     return None

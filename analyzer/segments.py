@@ -25,7 +25,8 @@ _STARTS = {
     "link": r"During handling of the above exception|The above exception was the direct cause"
     r"|-- Process \d+ terminated with the following error",
     "ignored": r"Exception ignored (?:in|on|while)|--- Logging error ---|Error in atexit\._run_exitfuncs",
-    "exception": r"(?:[a-z_]\w{0,40}\.){0,8}(?:_?[A-Z]\w{0,60}(?:Error|Exception)(?:\(\w+\))?|Exception):(?!:)",
+    "exception": r"(?:[a-z_]\w{0,40}\.){0,8}(?:_?[A-Z]\w{0,60}(?:Error|Exception)(?:\(\w+\))?|Exception):(?!:)"
+    r"|socket\.(?:gaierror|herror|timeout): ",
     "record": r"\[[WEIF](?:\d{3,4} \d| \S+:\d+\])|(?<!NCCL )(?:INFO|WARNING|ERROR|CRITICAL)[: ]"
     r"|[\w.-]{1,64}:\d+:\d+ \[\d+\] |terminate called|s(?:run|lurmstepd)[\w-]{0,64}: |Exception raised from "
     r"|Process \w+-\d+:|Exception in thread |\S{1,300}\.py:\d+: \w*Warning: ",
@@ -37,6 +38,7 @@ _KINDS: dict[str | None, Kind] = {
 _BREAK = re.compile(
     r'File "|\[[a-z]{1,20}\d+(?::\d+)?\]:(?!\d)|(?<!Original )Traceback \(most|(?<=[\])])\[[WEF][\d ]'
     rf"|(?:(?<=[\s\]])|(?<=[\]>]:)|(?<=\dit))(?:{'|'.join(_STARTS.values())}"
+    r"|(?<!raise )(?<!except )(?:[a-z_]{1,40}\.){2,8}[A-Z]\w{0,60}Error(?: |$)"
     r"|\([^()]{0,100}pid=\d+|[WEI]\d{4} \d\d:|(?<![Aa][Tt] )\[?\d{4}-\d\d-\d\d[T ]\d\d:|│ ?\S{1,300}:\d+ in )"
 )
 _MAY_BREAK = re.compile(r'File "|Error|Exception|Traceback|\]:|\[[WEF]|WARN|ERROR|terminate|error: ')
@@ -56,7 +58,10 @@ _ALIKE_KEPT = 4
 
 @dataclass(slots=True)
 class Segment:
-    """`order` sorts the segments of a log as they were written; `writer` is the same for those of one process."""
+    """`order` sorts the segments of a log as they were written; `writer` is the same for those of one process.
+
+    `source` is the first line of code that a traceback echoes under a frame.
+    """
 
     line: Line
     order: tuple[int, int]
@@ -65,13 +70,14 @@ class Segment:
     writer: tuple[str, ...]
     rank: int | None
     starts_line: bool
+    source: str = ""
 
 
 class Segmenter:
     def __init__(self) -> None:
         self.segments: list[Segment] = []
-        # For each writer whose last line was a frame, the column of that frame.
-        self._frame_columns: dict[tuple[str, ...], int] = {}
+        # For each writer whose last line was a frame, that frame and its column.
+        self._open_frames: dict[tuple[str, ...], tuple[Segment, int]] = {}
 
     def add(self, line: Line) -> None:
         start = prefix_length(line.text)
@@ -86,7 +92,7 @@ class Segmenter:
         if others:
             self._add_later_pieces(line, others, labels, rank)
         if self.segments and (last := self.segments[-1]).kind == "frame" and last.line is line:
-            self._frame_columns[last.writer] = max(body.rfind("File "), 0)
+            self._open_frames[last.writer] = last, max(body.rfind("File "), 0)
 
     def _add_later_pieces(self, line: Line, pieces: list[str], labels: tuple[str, ...], rank: int | None) -> None:
         outer = labels, rank
@@ -106,15 +112,17 @@ class Segmenter:
         stripped = body.lstrip()
         if "╯ " in body.rstrip():
             return False
-        if _LISTING.match(stripped) or (labels in self._frame_columns and _LISTING.match(body)):
+        if _LISTING.match(stripped) or (labels in self._open_frames and _LISTING.match(body)):
             return True
-        column = self._frame_columns.pop(labels, None)
-        if column is None or FRAME.search(body):
+        opened = self._open_frames.pop(labels, None)
+        if opened is None or FRAME.search(body):
             return False
+        frame, column = opened
         # By column, this also works behind a prefix that is not known.
         indented = body[column : column + 2].isspace() and not _KIND.match(body[column:].lstrip())
         if indented or _CODE.match(stripped):
-            self._frame_columns[labels] = column
+            self._open_frames[labels] = opened
+            frame.source = frame.source or stripped
             return True
         return False
 
@@ -134,7 +142,9 @@ class Segmenter:
         if frame := FRAME.match(text):
             self.segments.append(Segment(line, order, "frame", frame[0], labels, rank, starts_line))
             rest = text[frame.end() :].lstrip()
-            if not (_CODE.match(rest) or FRAME.match(rest) or rest.startswith(("│", "|", "?", "("))):
+            if _CODE.match(rest):
+                self.segments[-1].source = rest
+            elif not (FRAME.match(rest) or rest.startswith(("│", "|", "?", "("))):
                 self._add_piece(line, rest, labels, rank)
             return
         start = _KIND.match(text)

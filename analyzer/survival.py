@@ -7,9 +7,15 @@ from functools import cached_property
 from ddp_watch.analyzer.passage import Passage
 
 _COUNTER = re.compile(r"(?<![A-Za-z])(?:[Ss]tep|[Ee]poch|[Ii]ter(?:ation)?|[Bb]atch)[\"']?[ :=#\[]{1,3}\d[\d./]*")
-_LOSS = re.compile(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*")
-_COMPLETION = re.compile(r"\b(?:[Dd]one|DONE|[Ff]inished|[Ss]ucceeded|[Tt]raining (?:is )?[Cc]ompleted?)\b")
+_RESULT = re.compile(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*|Training (?:is )?complete")
+_COMPLETION = re.compile(
+    r"\b(?:[Dd]one|DONE|[Ff]inished|[Ss]ucceeded|[Tt]raining (?:is )?[Cc]ompleted?|train_runtime"
+    r"|max_(?:epochs|steps)=\d+` reached)\b"
+)
 _COUNTED = re.compile(rf"(?:[Ff]inished )?{_COUNTER.pattern}(?: done| finished)?")
+_STARTED = re.compile(
+    r"[1-9]\d*/\d+ \[\d[\d:]+<|startup complete|Init COMPLETE|Completed store-based|is connected to \d+ peer"
+)
 _FEW_STEPS = 3
 _CLOSING_SEGMENTS = 4
 _NOWHERE = (-1, 0)
@@ -32,7 +38,7 @@ class Progress:
     def _marks(self) -> list[list[tuple[_Order, str]]]:
         return [
             [(segment.order, mark) for segment in self._segments for mark in pattern.findall(segment.text)]
-            for pattern in (_COUNTER, _LOSS)
+            for pattern in (_COUNTER, _RESULT)
         ]
 
     @cached_property
@@ -60,6 +66,10 @@ class Progress:
             return False
         closing = [segment.text for segment in self._segments if segment.order >= self.last][:_CLOSING_SEGMENTS]
         return self._last_failure < self.last and any(_COMPLETION.search(_COUNTED.sub("", text)) for text in closing)
+
+    def started_after(self, order: _Order) -> bool:
+        """Whether a group came up or a progress bar ran after a place, which is enough to dismiss a retry."""
+        return any(segment.order > order and _STARTED.search(segment.text) for segment in self._segments)
 
     def got_past(self, order: _Order, *, looks_fatal: bool) -> bool:
         """Whether training went on after a place. A fatal-looking error needs more proof than a few steps."""

@@ -15,6 +15,7 @@ _ENTRY_POINTS = frozenset({"<module>", "_run_module_as_main", "_bootstrap", "_wr
 # After frames, an exception needs neither a message nor a name that ends in Error.
 _ANY_EXCEPTION = re.compile(r"(?:(?:[a-z_]\w*\.)+[A-Za-z_]\w*|[A-Z]\w*[a-z][A-Z]\w+|Exception)(?:: |:?$)")
 _SPAWNED_RANK = re.compile(r"-- Process (\d{1,7}) terminated")
+_CLEANUP = re.compile(r"destroy|clean_?up|tear_?down|shutdown")
 _CONTINUATION_SEGMENTS = 4
 
 
@@ -22,6 +23,7 @@ class Frame(NamedTuple):
     file: str
     line: int
     function: str
+    source: str
 
     @property
     def is_users(self) -> bool:
@@ -57,6 +59,11 @@ class Raised:
         return " ".join(f"{frame.file}:{frame.function}" for frame in self.frames[-6:]).replace("\\", "/")
 
     @property
+    def in_cleanup(self) -> bool:
+        """Whether the program was tidying up after an earlier exception of the chain."""
+        return self is not self.chain[0] and any(_CLEANUP.search(frame.function) for frame in self.frames)
+
+    @property
     def location(self) -> str | None:
         for raised in (self, *reversed(self.chain)):
             for frame in reversed(raised.frames):
@@ -82,7 +89,7 @@ class _Reader:
             return
         self._open = None
         if segment.kind == "frame":
-            self._frames.append(_frame(segment.text))
+            self._frames.append(_frame(segment))
         elif segment.kind == "header":
             self._frames, self._from_top = [], True
             self._linked |= segment.text.startswith("Original")
@@ -118,11 +125,11 @@ class _Reader:
         self._reset()
 
 
-def _frame(text: str) -> Frame:
-    match = FRAME.match(text)
+def _frame(segment: Segment) -> Frame:
+    match = FRAME.match(segment.text)
     assert match, "a frame segment is a match of FRAME"
     file, line, *function = (group for group in match.groups() if group)
-    return Frame(file, int(line), "".join(function))
+    return Frame(file, int(line), "".join(function), segment.source)
 
 
 def read_exceptions(passage: Passage) -> list[Raised]:

@@ -65,8 +65,8 @@ def _problems(content: RuleFile) -> Iterator[str]:
     captured: dict[str, set[str]] = {}
     for rule in content.rule:
         names = set(KNOWN_VALUES)
-        fields = {"pattern": [rule.pattern], "raised_in": [rule.raised_in], "near": rule.near}
-        for field, patterns in {**fields, "not_near": rule.not_near}.items():
+        fields = {"pattern": [rule.pattern], "raised_in": [rule.raised_in], "raised_by": [rule.raised_by]}
+        for field, patterns in {**fields, "near": rule.near, "not_near": rule.not_near}.items():
             for pattern in filter(None, patterns):
                 try:
                     names.update(regex.compile(pattern).groupindex)

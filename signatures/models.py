@@ -50,6 +50,7 @@ class Rule(_Table):
     near: tuple[str, ...] = ()
     not_near: tuple[str, ...] = ()
     raised_in: str | None = None
+    raised_by: str | None = None
     summary: str = Field(min_length=1)
     advice: tuple[AdviceEntry, ...] = ()
 
@@ -57,8 +58,8 @@ class Rule(_Table):
     def _is_consistent(self) -> "Rule":
         if bool(self.anchors) == bool(self.exit):
             raise ValueError("give either `anchors` or `exit`")
-        if self.exit and (self.pattern or self.raised_in):
-            raise ValueError("`pattern` and `raised_in` need `anchors`, not `exit`")
+        if self.exit and (self.pattern or self.raised_in or self.raised_by):
+            raise ValueError("`pattern`, `raised_by` and `raised_in` need `anchors`, not `exit`")
         if (self.role == "harmless") != (self.cause == "none"):
             raise ValueError("`role` is harmless exactly when `cause` is none")
         return self

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import textwrap
 
 import pytest
 from analyzer.corpus_cases import CASES
@@ -17,6 +18,9 @@ TRAINING = "".join(f"step {step} | loss {9 / step:.4f} | error_rate 0.1\n" for s
 
 # On one line, steps cannot be told from the message before them, nor a notebook's source from its output.
 NEED_LINES = {
+    "addresses/decoy-retry-then-progress",
+    "ports/decoy-second-agent-on-the-host",
+    "timeouts/decoy-slow-compilation",
     "program/decoy-caught-and-skipped",
     "program/notebook",
     "unexplained/survived-port-error-is-not-the-cause",
@@ -76,6 +80,56 @@ def test_other_processes_chatter_keeps_every_cause(seed):
 
     changed = [case.name for case in CASES if case.diagnose(each_line(with_chatter)(case.log)).cause != case.cause]
     assert changed == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_interleaved_ranks_keep_every_cause(seed):
+    chance = random.Random(seed)
+
+    def from_three_ranks(log):
+        streams = [[f"{task}: {line}\n" for line in reversed(log.splitlines())] for task in range(3)]
+        turns = [stream for stream in streams for _ in stream]
+        chance.shuffle(turns)
+        return "".join(stream.pop() for stream in turns).encode()
+
+    changed = {case.name for case in CASES if case.diagnose(from_three_ranks(case.log)).cause != case.cause}
+    # That warning is harmless only as long as it is not repeated.
+    assert changed <= {"addresses/decoy-name-has-only-ipv4"}
+
+
+@pytest.mark.parametrize("width", range(60, 90, 3))
+def test_a_message_wrapped_between_words_is_read(width):
+    message = (
+        "RuntimeError: Rank 1 successfully reached monitoredBarrier, but received errors while waiting for send/recv "
+        "from rank 0. Please check rank 0 logs for faulty rank. "
+    )
+    remark = "which happened several minutes after validation finished, whenever checkpoints were being uploaded "
+    assert diagnose_bytes(textwrap.fill(message + remark * 4, width).encode()).cause == "peer-died"
+
+
+@pytest.mark.parametrize("frames", [5, 30, 60])
+def test_native_stack_dumps_do_not_push_context_away(frames):
+    lookup = "The IPv6 network addresses of (boss, 29500) cannot be retrieved (gai error: -2 - Name not known).\n"
+    dump = "".join(
+        f"frame #{depth}: c10d::{'connect' * (1 + depth % 9)}() + 0x57 (0x7f3a10 in /opt/torch/lib/libtorch_cpu.so)\n"
+        for depth in range(frames)
+    )
+    timeout = "The client socket has timed out after 60s while trying to connect to (boss, 29500).\n"
+    assert diagnose_bytes((lookup + dump + timeout).encode()).cause == "bad-hostname"
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("已杀死", "host-oom"),
+        ("run.sh: Zeile 4: 8812 Getötet     python fit.py", "host-oom"),
+        ("RuntimeError: 通常每个套接字地址(协议/网络地址/端口)只允许使用一次。", "port-in-use"),
+        ("RuntimeError: 远程主机强迫关闭了一个现有的连接。", "peer-died"),
+        ("ImportError: DLL load failed while importing _C: 页面文件太小", "resource-limit"),
+    ],
+)
+def test_a_translated_message_keeps_its_cause(message, cause):
+    assert diagnose_bytes(f"loading\n{message}\n".encode()).cause == cause
 
 
 @pytest.mark.parametrize("form", ["crlf", "bare-cr", "utf-16", "docker-json", "srun"])

@@ -1,0 +1,120 @@
+"""The failures that could be a log's root cause: the rules' findings, and exceptions that no rule describes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ddp_watch.analyzer.diagnosis import Confidence
+from ddp_watch.analyzer.matching import Finding, Observations
+from ddp_watch.analyzer.segments import Segment
+from ddp_watch.analyzer.tracebacks import Raised
+
+FROM_OUTSIDE = ("terminated", "host-oom")
+_MESSAGE_COLUMNS = 400
+_CLEANUP_SYMPTOMS = ("process-group-misuse", "peer-died")
+_DISTRIBUTED_CODE = re.compile(
+    r"(?:torch/distributed/(?!(?:fsdp|_?tensor|checkpoint|optim|pipelining)/)|torch/multiprocessing/spawn"
+    r"|deepspeed/(?:comm|launcher)/|(?:vllm|sglang/srt)/distributed/)\S+$"
+)
+_DISTRIBUTED_ERROR = re.compile(
+    r"^[\w.]*(?:Dist\w*|Rendezvous\w*|Accelerator|WorkerCrashed|ActorUnavailable)Error"
+    r"|^RuntimeError: .*?(?:NCCL|c10d|TCPStore|[Gg]loo|(?:CUDA|HIP)(?: driver)? error|CU(?:DNN|BLAS)_STATUS"
+    r"|is killed by signal|Pin memory thread exited|unmatched '}' in format)|^_?queue\.Empty"
+)
+_BAD_ARGUMENT = re.compile(
+    r"\w+Error: (?:Tensors must be (?:contig|of the same)|Invalid (?:function argument|usage of tensors)|Argument ``"
+    r"|Split sizes|(?:[Oo]utput|[Ii]nput) tensor )"
+)
+_PROGRAMMING_ERROR = re.compile(r"(?:Type|Attribute|Name|Index|Import|ModuleNotFound|FileNotFound)Error")
+# The machine, the network or another process can lie behind these, whoever raises them.
+_SYSTEM_ERROR = re.compile(
+    r"[\w.]*(?:Timeout\w*|Connection\w*Error|BrokenPipeError|BlockingIOError|EOFError|OSError|gaierror|ZMQError"
+    r"|BrokenProcessPool|SystemError)\b|.*(?i:timed? ?out|\bdied\b|unexpectedly|\bsocket\b|exit code|return code)"
+)
+_UNFINISHED = re.compile(r"RuntimeError: .{30,120}[a-z,]")
+_GENERAL_ERROR = re.compile(r"(?:RuntimeError|Exception)\b")
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    cause: str
+    confidence: Confidence
+    finding: Finding | None = None
+    raised: Raised | None = None
+
+    @property
+    def segment(self) -> Segment | None:
+        if self.finding:
+            return self.finding.segment
+        return self.raised.head if self.raised else None
+
+    @property
+    def order(self) -> tuple[int, int]:
+        if self.finding:
+            return self.finding.order
+        return self.raised.head.order if self.raised else (0, 0)
+
+
+def described(findings: Sequence[Finding]) -> Iterator[Suspect]:
+    for finding in findings:
+        ignored = finding.raised and finding.raised.ignored
+        if finding.rule.role != "harmless" and not ignored and not _is_failed_cleanup(finding):
+            yield Suspect(finding.rule.cause, finding.rule.confidence, finding, finding.raised)
+
+
+def undescribed(seen: Observations, findings: Sequence[Finding]) -> Iterator[Suspect]:
+    causes: dict[Raised, set[str]] = {}
+    for finding in findings:
+        if finding.raised and _describes(finding, finding.raised) and not _is_failed_cleanup(finding):
+            causes.setdefault(finding.raised, set()).add(finding.rule.cause)
+    exit_reports = {ending.segment.order for ending in seen.exits if ending.segment}
+    for raised in seen.exceptions:
+        # An exception that says how a child ended only passes on that child's failure.
+        if raised.head.order in exit_reports:
+            causes.setdefault(raised, {"unknown"})
+    for last in seen.exceptions:
+        if last is not last.chain[-1] or last.ignored:
+            continue
+        # An `unknown` at a chain's end is a wrapper, such as spawn's; any other cause explains the whole chain.
+        if any(causes.get(member, set()) - {"unknown"} for member in last.chain):
+            continue
+        own = next((member for member in reversed(last.chain) if member not in causes and not member.in_cleanup), None)
+        if own and (own.frames or own.head.starts_line or seen.exits):
+            first = last.chain[0]
+            # What a handler raises after a bare NCCL error is not the program's own fault.
+            if not (first in causes and _DISTRIBUTED_ERROR.search(first.message)):
+                yield _classify(own)
+
+
+def _is_failed_cleanup(finding: Finding) -> bool:
+    return finding.rule.cause in _CLEANUP_SYMPTOMS and bool(finding.raised and finding.raised.in_cleanup)
+
+
+def _describes(finding: Finding, raised: Raised) -> bool:
+    """A message can go on over several lines, but what follows it can as well be another process's."""
+    if finding.segment and finding.segment.line is raised.head.line and finding.column < _MESSAGE_COLUMNS:
+        return True
+    if raised.message.endswith(":"):
+        return finding.rule.role != "harmless"
+    if finding.rule.cause in (*FROM_OUTSIDE, "unknown", "none"):
+        return False
+    wrapped = finding.segment is not None and finding.segment.kind == "text" and _UNFINISHED.fullmatch(raised.message)
+    return finding.rule.role == "root" or bool(wrapped)
+
+
+def _classify(raised: Raised) -> Suspect:
+    message = raised.message[:_MESSAGE_COLUMNS]
+    if _BAD_ARGUMENT.match(message):
+        return Suspect("user-error", "medium", raised=raised)
+    in_distributed = _DISTRIBUTED_CODE.search(raised.innermost) and not _PROGRAMMING_ERROR.match(message)
+    if in_distributed or _DISTRIBUTED_ERROR.search(message):
+        return Suspect("unknown", "low", raised=raised)
+    if message.rstrip(":") == "RuntimeError":
+        # Ranks that write at once part an exception's name from its message.
+        return Suspect("user-error", "low", raised=raised)
+    if not raised.frames:
+        return Suspect("user-error", "medium" if raised.head.starts_line else "low", raised=raised)
+    # Deep in a library, a RuntimeError can as well be a fault of the machine that no rule knows.
+    vague = _SYSTEM_ERROR.match(message) or (_GENERAL_ERROR.match(message) and not raised.frames[-1].is_users)
+    sure = raised.location and not raised.caught and not vague
+    return Suspect("user-error", "high" if sure else "medium", raised=raised)
