@@ -66,7 +66,11 @@ class Rule(_Table):
 
 
 class RuleFile(_Table):
-    """`advice` is shared by every rule of a cause, and follows the rule's own."""
+    """`advice` is shared by every rule of a cause, and follows the rule's own.
+
+    A file may keep sample logs beside its rules, as `case` tables. They are checked only when they are run.
+    """
 
     rule: tuple[Rule, ...] = ()
     advice: dict[CauseId, tuple[AdviceEntry, ...]] = {}
+    case: tuple[dict[str, object], ...] = ()
