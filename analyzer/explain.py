@@ -38,6 +38,8 @@ def explain(verdict: Verdict, seen: Observations, catalog: Catalog, command: Seq
     harmless = tuple(_harmless(verdict))[:_MOST_LISTED]
     if root.cause == "none":
         summary = "Nothing failed: training went on after the errors." if verdict.survived else CAUSES["none"].meaning
+        if not verdict.survived and root.confidence != "high":
+            summary = "The log shows no failure, and no training either."
         return Diagnosis("none", root.confidence, summary, advice=harmless, harmless=harmless)
 
     text = "\n".join(passage.text for passage in seen.passages)

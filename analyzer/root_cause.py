@@ -61,7 +61,9 @@ def judge(seen: Observations) -> Verdict:
         root = _overtaken_by_output(survived) or root
     if root is None:
         failed = failed or _has_unexplained_failure(seen, progress, aborts)
-        root = Suspect("unknown", "low") if failed else Suspect("none", "medium" if survived else "high")
+        # A job that hangs at its start, or fails in words that no rule knows, leaves a log without training too.
+        is_sure = not survived and (progress.trained or seen.exit_code == 0)
+        root = Suspect("unknown", "low") if failed else Suspect("none", "high" if is_sure else "medium")
     return Verdict(
         root,
         [suspect for suspect in standing if suspect is not root],
@@ -134,7 +136,7 @@ def _is_clearing_up(suspect: Suspect, seen: Observations) -> bool:
 def _choose(suspects: Sequence[Suspect]) -> Suspect | None:
     firm = min((suspect.order for suspect in suspects if _is_firm(suspect)), default=None)
     root = min(suspects, key=lambda suspect: (_standing(suspect, firm), suspect.order), default=None)
-    for behind in (_hang_ended_by, _signal_behind, _lookup_behind):
+    for behind in (_hang_ended_by, _signal_behind, _lookup_behind, _death_behind):
         if root and (earlier := behind(root, suspects)):
             return earlier
     if root and root.finding and not root.raised and root.segment and root.segment.rank is None:
@@ -167,6 +169,17 @@ def _lookup_behind(root: Suspect, suspects: Sequence[Suspect]) -> Suspect | None
         return None
     lookups = (suspect for suspect in suspects if suspect.cause == "bad-hostname")
     return next((one for one in lookups if one.finding and one.finding.captures.get("address") == name), None)
+
+
+def _death_behind(root: Suspect, suspects: Sequence[Suspect]) -> Suspect | None:
+    """A rank that died earlier leaves its peers to time out, however unsure we are of why it died."""
+    if not root.finding or root.cause != "collective-timeout":
+        return None
+    for suspect in suspects:
+        died = suspect.raised and suspect.raised.frames and not suspect.raised.caught
+        if died and suspect.order < root.order and suspect.finding and suspect.finding.rule.role == "root":
+            return suspect
+    return None
 
 
 def _is_bare_kill(suspect: Suspect) -> bool:

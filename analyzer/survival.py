@@ -46,6 +46,10 @@ class Progress:
         """The place of the last sign of training."""
         return max((marks[-1][0] for marks in self._marks if marks), default=_NOWHERE)
 
+    @property
+    def trained(self) -> bool:
+        return self.last != _NOWHERE
+
     @cached_property
     def _last_run(self) -> _Order:
         """The latest place that several different steps follow."""

@@ -11,14 +11,7 @@ def test_log_gets_its_expected_diagnosis(case):
     diagnosis = case.diagnose()
 
     assert case.origin in ("captured", "written")
-    assert diagnosis.cause == case.cause
-    for name in ("signature", "rank", "host"):
-        assert getattr(case, name) in (None, getattr(diagnosis, name))
-    assert case.details.items() <= diagnosis.details.items()
-    for words in case.advice:
-        assert words in "\n".join(diagnosis.advice)
-    for rule_id in case.harmless:
-        assert RULES[rule_id].summary in "\n".join(diagnosis.harmless)
+    assert list(case.mismatches(diagnosis, RULES)) == []
     if case.cause != "none":
         assert diagnosis.advice
         assert diagnosis.evidence

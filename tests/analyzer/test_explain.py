@@ -49,3 +49,9 @@ def test_prefixes_name_the_rank_and_host_that_failed(label, rank, host):
 )
 def test_an_error_that_the_machine_can_cause_is_not_blamed_on_the_user_with_certainty(error):
     assert diagnose_bytes((TRACEBACK + error).encode()).confidence != "high"
+
+
+def test_none_is_sure_only_where_the_log_shows_training():
+    started = b"Loading the data set\n"
+    assert diagnose_bytes(started).confidence == "medium"
+    assert diagnose_bytes(started + b"step 1 loss 0.5\n").confidence == "high"
