@@ -22,8 +22,9 @@ def tend(attempts: Attempts, monitor: Monitor, options: Options) -> None:
     if job is None or not job.is_over:
         return
     failed_at, over_for = job.failed_at or 0.0, seconds_over(job)
-    successors = [other for other in jobs if other.members and all(m.started > failed_at for m in other.members)]
-    is_starting = any(member.started > failed_at for member in roster.members.values())
+    newcomers = {m for m in roster.members.values() if m.started > failed_at and not roster.is_latecomer(m, job)}
+    successors = [other for other in jobs if other.members and newcomers.issuperset(other.members)]
+    is_starting = bool(newcomers - set(job.members))
     if attempt.decision is None and (is_starting or over_for > _TRACEBACK_SECONDS):
         _arm(attempts, monitor, job, options)
     if attempt.decision is None or is_echo(job, attempt.decision.diagnosis):

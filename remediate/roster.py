@@ -15,6 +15,7 @@ from .channel import Channel, Event
 from .jobs import Ending, Job, Member, StoreCall
 from .process import tree
 
+_SIBLING_SECONDS = 1.0
 _COPIED = (
     *("ppid", "started", "children", "argv", "cwd", "python", "torch_file"),
     *("env", "starting_env", "frames", "built", "answers_for_stack"),
@@ -54,6 +55,15 @@ class Roster:
         """For a failure outside any job, such as a script that never got as far as joining."""
         failed = [member for member in self.members.values() if member.ending and member.ending.error]
         return max(failed, key=lambda member: member.started, default=None)
+
+    def is_latecomer(self, member: Member, job: Job) -> bool:
+        """Whether it is one of the job's own ranks, started only after another had failed."""
+        sibling = next((rank for rank in job.ranks if rank.ppid == member.ppid and rank is not member), None)
+        if sibling is None:
+            return False
+        if job.world_size is None:
+            return sibling.is_worker and member.started - sibling.started < _SIBLING_SECONDS
+        return len(self._children[member.ppid]) <= job.world_size
 
     def family_size(self, member: Member) -> int:
         """How many ranks were started beside this one, counting those stopped before they could report."""
@@ -205,7 +215,8 @@ class Roster:
     def _job_with_room(self, member: Member, key: tuple[object, ...]) -> Job | None:
         def has_room(job: Job) -> bool:
             ended_earlier = any(rank.ending and rank.ending.time < member.started for rank in job.ranks)
-            return job.key == key and not ended_earlier and all(rank.rank != member.rank for rank in job.ranks)
+            is_vacant = job.key == key and all(rank.rank != member.rank for rank in job.ranks)
+            return is_vacant and (not ended_earlier or self.is_latecomer(member, job))
 
         def is_kin(job: Job) -> bool:
             return any(member.ppid in (rank.ppid, rank.pid) or rank.ppid == member.pid for rank in job.ranks)

@@ -29,4 +29,12 @@ _rules_first() { ip rule add pref 100 lookup local && ip rule del pref 0; }
 # refuse ADDRESS: it can still be bound, but not dialled.
 refuse() { _rules_first && ip rule add pref 10 to "$1" prohibit; }
 
+# swallow ADDRESS ADAPTER: packets to it leave for a neighbour that does not exist.
+swallow() {
+  _rules_first
+  ip route add "$1" dev "$2" table 7
+  ip neighbour add "$1" lladdr 02:00:00:00:00:07 dev "$2"
+  ip rule add pref 10 to "$1" lookup 7
+}
+
 own_name_is 127.0.0.1

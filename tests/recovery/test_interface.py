@@ -29,8 +29,8 @@ def test_an_address_that_cannot_be_dialled_is_avoided(box):
 @pytest.mark.parametrize("fault", ["blank_host_name", "own_name_is"])
 def test_a_host_name_that_is_blank_or_does_not_resolve_is_replaced(box, fault):
     setup = """
-        import datetime, socket
-        store = dist.TCPStore(socket.gethostname(), 23000, 2, rank == 0, datetime.timedelta(seconds=8))
+        import socket
+        store = dist.TCPStore(socket.gethostname(), 23000, 2, rank == 0)
         dist.init_process_group("gloo", store=store, rank=rank, world_size=2)"""
     box.write("train.py", spawned(setup))
     box.watch_isolated(fault, "python", "train.py").assert_recovered("bad-hostname")

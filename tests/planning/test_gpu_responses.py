@@ -1,0 +1,74 @@
+"""Planning for faults that need a GPU to occur. The facts are given, not probed."""
+
+import pytest
+
+from ddp_watch import Diagnosis
+from ddp_watch.remediate.fix import Fix, Launch
+from ddp_watch.remediate.fixes import nccl, plan, resources
+from ddp_watch.remediate.probes.facts import Facts
+from ddp_watch.remediate.probes.job import JobFacts
+from ddp_watch.remediate.probes.network import Interface
+from ddp_watch.signatures.loader import load_rules
+
+CAUSE_OF = {rule.id: rule.cause for rule in load_rules().rules}
+HOOKED = JobFacts(is_hooked=True)
+
+
+def every_fix(prefix, facts=None, command=("python", "a.py")):
+    """The fixes, in the order tried, for the first real signature with this prefix."""
+    signature = next(rule for rule in sorted(CAUSE_OF) if rule.startswith(prefix))
+    diagnosis, launch = Diagnosis(CAUSE_OF[signature], "high", "", signature), Launch(command)
+    while isinstance(fix := plan(diagnosis, facts or Facts(HOOKED), launch), Fix):
+        launch = launch.with_fix(fix)
+    return launch.fixes
+
+
+@pytest.mark.parametrize("prefix", [*nccl._FIRST_SWITCHES, *resources._LIMITS])
+def test_each_prefix_in_a_table_names_a_real_rule(prefix):
+    assert any(rule.startswith(prefix) for rule in CAUSE_OF)
+
+
+def test_peer_access_is_narrowed_step_by_step():
+    assert [(fix.risk, fix.change) for fix in every_fix("nccl.nvls")] == [
+        ("slower", "NCCL_NVLS_ENABLE=0"),
+        ("slower", "NCCL_P2P_DISABLE=1"),
+        ("slower", "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"),
+    ]
+
+
+def test_nccls_switches_are_not_tried_on_torchs_own_ipc():
+    assert every_fix("torch.ipc") == ()
+
+
+def test_nccls_segments_need_no_consent():
+    assert [(fix.risk, fix.env) for fix in every_fix("nccl.shm")] == [("slower", {"NCCL_SHM_DISABLE": "1"})]
+
+
+@pytest.mark.parametrize(("limit", "risks"), [((65536, -1), ["safe", "ask"]), ((65536, 65536), ["ask"])])
+def test_locked_memory_is_raised_before_infiniband_is_given_up(limit, risks):
+    assert [fix.risk for fix in every_fix("ib.memlock", Facts(HOOKED, limits={"RLIMIT_MEMLOCK": limit}))] == risks
+
+
+@pytest.mark.parametrize(("debug", "count"), [("WARN", 1), ("info", 0)])
+def test_a_bare_nccl_error_gets_one_verbose_relaunch(debug, count):
+    fixes = every_fix("nccl.bare", Facts(JobFacts(is_hooked=True, env={"NCCL_DEBUG": debug})))
+    assert [fix.env for fix in fixes] == [{"NCCL_DEBUG": "INFO"}] * count
+    assert Launch(("a",), fixes).permanent_form() == ()
+
+
+@pytest.mark.parametrize(("gpus", "commands"), [(2, [("torchrun", "--nproc-per-node=2", "a.py")]), (4, []), (0, [])])
+def test_ranks_are_cut_to_the_gpus_only_where_there_are_too_many(gpus, commands):
+    facts = Facts(JobFacts(is_hooked=True, world_size=4), gpus=gpus)
+    fixes = every_fix("nccl.duplicate", facts, ("torchrun", "--nproc-per-node=4", "a.py"))
+    assert [(fix.risk, fix.command) for fix in fixes] == [("ask", command) for command in commands]
+
+
+@pytest.mark.parametrize(("gpus", "risk"), [(0, "safe"), (1, "safe"), (8, "ask"), (None, "ask")])
+def test_one_rank_on_a_host_with_several_gpus_needs_consent(gpus, risk):
+    assert [fix.risk for fix in every_fix("env.variable-unset", Facts(HOOKED, free_port=21000, gpus=gpus))] == [risk]
+
+
+def test_mixed_address_families_settle_on_ipv4():
+    interfaces = (Interface("six", "fd00::1", True), Interface("lo", "127.0.0.1", True))
+    (fix,) = every_fix("gloo.family-mismatch", Facts(HOOKED, interfaces=interfaces))
+    assert fix.env == {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_SOCKET_FAMILY": "AF_INET"}

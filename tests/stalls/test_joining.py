@@ -1,0 +1,65 @@
+"""Waits before the join: ended on proof, and on nothing less."""
+
+from harness import TORCHRUN, job, on_url, spawned, unused_port
+
+# Longer than the first probes take to conclude.
+SLOW = 16
+
+
+def test_a_silent_stranger_on_the_rendezvous_endpoint(box):
+    endpoint = f"--rdzv-endpoint=127.0.0.1:{box.hold_port()}"
+    result = box.watch(*TORCHRUN, "--rdzv-backend=c10d", endpoint, "--local-addr=127.0.0.1", "plain.py")
+    result.assert_recovered("port-in-use")
+    assert not box.leftovers()
+
+
+def test_workers_that_dial_past_their_agent(box):
+    call = f"dist.init_process_group('gloo', 'tcp://127.0.0.1:{unused_port()}', None, 2, int(os.environ['RANK']))"
+    box.write("train.py", job(f"{call}\ntrain()"))
+    result = box.watch(*TORCHRUN, f"--master-port={unused_port()}", "train.py")
+    result.assert_recovered("master-unreachable")
+    assert result.report["permanent"] == ["in train.py:4, leave the address and port to torchrun"]
+
+
+def test_a_master_address_that_is_not_ours_though_every_rank_is(box):
+    box.write("train.py", spawned("dist.init_process_group('gloo', rank=rank, world_size=2)"))
+    env = {"MASTER_ADDR": "10.9.0.200", "MASTER_PORT": 23000}
+    result = box.watch_isolated("adapter eth0 10.9.0.1/24", "python", "train.py", env=env)
+    result.assert_recovered("master-unreachable")
+    assert "MASTER_ADDR=127.0.0.1" in result.report["permanent"][0]
+
+
+def test_an_address_whose_packets_vanish(box):
+    box.write("train.py", on_url(23000))
+    network = "adapter eth1 169.254.9.9/16; own_name_is 169.254.9.9; swallow 169.254.9.9 eth1"
+    box.watch_isolated(network, "python", "train.py").assert_recovered("wrong-interface")
+
+
+def test_torchrun_with_a_host_name_that_does_not_resolve(box):
+    box.watch_isolated("own_name_is", *TORCHRUN, "plain.py").assert_recovered("bad-hostname")
+
+
+def test_a_slow_rank_0_is_waited_for(box):
+    setup = f"""
+        time.sleep({SLOW} * (rank == 0))
+        dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=rank, world_size=2)"""
+    box.write("train.py", spawned(setup))
+    box.watch("python", "train.py").assert_trained("ok")
+
+
+def test_a_remote_master_that_cannot_be_reached_yet_is_no_proof(box):
+    env = {"MASTER_ADDR": "10.9.0.2", "MASTER_PORT": 23000, "WORLD_SIZE": 2, "RANK": 1}
+    late_master = f"(sleep {SLOW + 4}; ip address add 10.9.0.2/24 dev eth0; RANK=0 python plain.py >/dev/null 2>&1) &"
+    result = box.watch_isolated(f"adapter eth0 10.9.0.1/24; {late_master}", "python", "plain.py", env=env)
+    assert (result.code, result.report["outcome"], len(result.errors)) == (0, "ok", 1)
+    assert result.report["verification"]["evidence"][0] == "1 of 2 ranks were seen to join"
+
+
+def test_with_a_hang_timeout_the_missing_rank_is_named(box):
+    setup = f"""
+        time.sleep(600 * (rank == 1))
+        dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=rank, world_size=2)"""
+    box.write("train.py", spawned(setup))
+    result = box.watch("python", "train.py", options=["--hang-timeout=2"])
+    result.assert_not_relaunched("ranks-missing")
+    assert not box.leftovers()
