@@ -14,6 +14,8 @@ from .process.limits import shell_command
 Risk = Literal["safe", "slower", "ask", "retry"]
 Condition = tuple[Any, ...]  # A kind from probes/conditions.py, and its arguments.
 
+_OUTRANKED = {"ports": ("MASTER_PORT", "PET_MASTER_PORT"), "hosts": ("MASTER_ADDR",)}
+
 
 @dataclass(frozen=True)
 class Fix:
@@ -96,7 +98,7 @@ class Launch:
         edits = {setting: edit for fix in self.fixes for setting, edit in fix.edits.items()}
         edits = {setting: edit for setting, edit in edits.items() if overridden is None or setting in overridden}
         # A variable that the script overwrites would do nothing on the command line.
-        useless = {*edits, *(["MASTER_PORT"] if "ports" in edits else []), *(["MASTER_ADDR"] * ("hosts" in edits))}
+        useless = {*edits, *(name for setting in edits for name in _OUTRANKED.get(setting, ()))}
         cures = {name: value for fix in self.fixes if fix.cause != "unknown" for name, value in fix.env.items()}
         env = {name: value for name, value in cures.items() if name not in useless}
         limits = [shell_command(name, soft) for name, soft in self.hook_settings.get("limits", {}).items()]

@@ -112,8 +112,10 @@ class _Supervisor:
     def _fail(self, monitor: Monitor, job: Job | None, code: int, decision: Decision) -> Report | None:
         attempt = self._attempts.open
         # A command that never came near torch is none of our business, and nor is what it left running.
-        is_ours = bool(monitor.roster.members) or decision.diagnosis.cause != "unknown"
-        if is_ours and (survivors := monitor.execution.tree.clear()):
+        is_ours = bool(monitor.roster.members or monitor.unhooked.python) or decision.diagnosis.cause != "unknown"
+        if not is_ours:
+            decision = replace(decision, diagnosis=replace(decision.diagnosis, advice=()))
+        elif survivors := monitor.execution.tree.clear():
             decision = decision.unless(f"process {survivors[0].pid} of the failed attempt would not end")
         decision = decision.unless("ddp-watch was sent a signal" if self._signals.received else None)
         self._attempts.close(code, decision.diagnosis)

@@ -98,7 +98,9 @@ def _describe_job(job: Job) -> str:
         return f"one process, with no group, is {doing} on {shown}"
     size, backend = len(job.ranks), job.ranks[0].backend
     over = "a socket-free group" if backend == "socket_free" else f"over {backend}"
-    return f"{size} of {size} ranks joined {over} and {'is' if size == 1 else 'are'} {doing} on {shown}"
+    if size == 1:
+        return f"the one rank joined {over} and is {doing} on {shown}"
+    return f"{size} of {size} ranks joined {over} and are {doing} on {shown}"
 
 
 def _describe_rank(rank: Member, job: Job) -> str:

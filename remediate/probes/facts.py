@@ -63,7 +63,7 @@ def gather(diagnosis: Diagnosis, job: JobFacts, command: Sequence[str], env: Map
         limits=limits.current(),
         script_position=position,
         script_options=script.read_options(file) if file and cause in _SCRIPT_CAUSES else (),
-        mentions=_find_mentions(job, [*job.sources, *([file] if file else [])]),
+        mentions=_find_mentions(job, [*job.sources, *([file] if file else []), *script.wrapper_files(command)]),
         same_torch=_unchanged(job.torch_file),
         same_script=_unchanged(file and file.resolve()),
     )

@@ -43,6 +43,12 @@ def find_script(command: Sequence[str]) -> tuple[int, Path] | None:
     return None
 
 
+def wrapper_files(command: Sequence[str]) -> list[Path]:
+    """The shell scripts and makefiles that a command names."""
+    names = [argument for argument in command if argument.endswith((".sh", ".bash", ".bat", ".cmd", ".ps1", ".mk"))]
+    return [Path(name) for name in (*names, *["Makefile"] * (Path(command[0]).name == "make"))]
+
+
 def _module_file(folder: Path, module: str, package_file: str) -> Path | None:
     stem = folder.joinpath(*module.split("."))
     return next((file for file in (Path(f"{stem}.py"), stem / f"{package_file}.py") if _read(file)), None)

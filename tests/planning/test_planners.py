@@ -64,7 +64,12 @@ def test_an_uncertain_diagnosis_is_not_acted_on():
 def test_interfaces_are_tried_once_each_and_only_if_they_connect():
     interfaces = (Interface("eth1", "169.254.1.1", False), Interface("eth0", "10.0.0.1", True), LO)
     tried = []
-    while isinstance(fix := planned("wrong-interface", "python a.py", Facts(JobFacts(is_hooked=True), interfaces=interfaces), *tried), Fix):
+    while isinstance(
+        fix := planned(
+            "wrong-interface", "python a.py", Facts(JobFacts(is_hooked=True), interfaces=interfaces), *tried
+        ),
+        Fix,
+    ):
         tried.append(fix)
     assert [fix.env["GLOO_SOCKET_IFNAME"] for fix in tried] == ["lo", "eth0"]
 

@@ -12,7 +12,10 @@ HERE = "import sys; sys.path.insert(0, '.')\n"
 
 def test_a_port_in_a_script_that_overwrites_pythonpath(box):
     box.write("run.sh", f"export PYTHONPATH=.\ntorchrun --nproc_per_node 2 --master_port {box.hold_port()} plain.py")
-    box.watch("bash", "run.sh").assert_recovered("port-in-use")
+    result = box.watch("bash", "run.sh")
+    result.assert_recovered("port-in-use")
+    (permanent,) = result.report["permanent"]
+    assert permanent.startswith("in run.sh:2, change port")
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="-I has an equivalent only from Python 3.11")
