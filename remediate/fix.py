@@ -1,15 +1,12 @@
 """A fix is a value, and a launch is a command with the fixes made so far."""
 
-import os
 import shlex
-import subprocess
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ddp_watch.analyzer.redact import redact_arguments
-
 from .process.limits import shell_command
+from .shells import shell_lines
 
 Risk = Literal["safe", "slower", "ask", "retry"]
 Condition = tuple[Any, ...]  # A kind from probes/conditions.py, and its arguments.
@@ -103,20 +100,5 @@ class Launch:
         env = {name: value for name, value in cures.items() if name not in useless}
         limits = [shell_command(name, soft) for name, soft in self.hook_settings.get("limits", {}).items()]
         is_changed = env or limits or any(fix.command and fix.risk != "retry" for fix in self.fixes)
-        line = ["; ".join([*limits, shell_line(self.command, env)])] if is_changed else []
+        line = ["; ".join([*limits, form]) for form in shell_lines(self.command, env)] if is_changed else []
         return (*line, *dict.fromkeys(edits.values()))
-
-
-def shell_line(command: Collection[str], env: Mapping[str, str | None], *, windows: bool = os.name == "nt") -> str:
-    arguments = redact_arguments(list(command))
-    if windows:
-        settings = [f'set "{name}={value or ""}" && ' for name, value in env.items()]
-        return "".join(settings) + subprocess.list2cmdline(arguments)
-    unset = [f"-u {name}" for name, value in env.items() if value is None]
-    # zsh expands a value that starts with "=", which is how NCCL marks an exact name.
-    settings = [
-        f"{name}='{value}'" if value.startswith("=") and "'" not in value else f"{name}={shlex.quote(value)}"
-        for name, value in env.items()
-        if value is not None
-    ]
-    return " ".join([*["env"] * bool(unset), *unset, *settings, shlex.join(arguments)])
