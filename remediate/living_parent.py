@@ -4,7 +4,7 @@ import time
 
 from .attempts import Attempts
 from .decision import decide
-from .failure import failed_job, is_echo
+from .failure import failed_job, failed_unseen, is_echo
 from .fix import Launch
 from .jobs import Job
 from .monitor import Monitor
@@ -19,17 +19,24 @@ def tend(attempts: Attempts, monitor: Monitor, options: Options) -> None:
     attempt, roster = attempts.open, monitor.roster
     jobs = attempt.own(roster.jobs)
     job = failed_job(jobs, None)
-    if job is None or not job.is_over:
+    if _tend_pause(attempts, monitor, job, options) or job is None or not job.is_over:
         return
     failed_at, over_for = job.failed_at or 0.0, seconds_over(job)
-    newcomers = {m for m in roster.members.values() if m.started > failed_at and not roster.is_latecomer(m, job)}
-    successors = [other for other in jobs if other.members and newcomers.issuperset(other.members)]
-    is_starting = bool(newcomers - set(job.members))
+    newcomers = {
+        m for m in roster.members.values() if m.started > failed_at and not roster.grouping.is_latecomer(m, job)
+    }
+    # A parent may also go on to train by itself, as after probing a batch size in a child.
+    parents = {member.ppid for member in job.members}
+    starters = newcomers | {member for member in roster.members.values() if member.pid in parents}
+    successors = [other for other in jobs if other.since > failed_at and other.members and starters >= {*other.members}]
+    is_starting = bool(successors or newcomers - set(job.members))
     if attempt.decision is None and (is_starting or over_for > _TRACEBACK_SECONDS):
         _arm(attempts, monitor, job, options)
     if attempt.decision is None or is_echo(job, attempt.decision.diagnosis):
         return
-    root = roster.members.get(monitor.execution.pid)
+    if job.is_provisional and attempt.decision.fix is None and not successors:
+        return  # It may have been only a helper of the training that is still to come.
+    root = roster.members.get(monitor.channel.behind(monitor.execution.pid))
     is_ending = root is not None and root.ending is not None
     if not attempt.is_told and (is_starting or (over_for > _LIVES_ON_SECONDS and not is_ending)):
         _tell(attempts, monitor, job, options)
@@ -37,6 +44,28 @@ def tend(attempts: Attempts, monitor: Monitor, options: Options) -> None:
         culprit = job.first_failure
         attempts.close((culprit and culprit.ending and culprit.ending.code) or 1, attempt.decision.diagnosis)
         attempts.begin(_armed_launch(attempts), job, [other for other in roster.jobs if other not in successors])
+
+
+def _tend_pause(attempts: Attempts, monitor: Monitor, job: Job | None, options: Options) -> bool:
+    """A batch file at its `pause` does not live on: it has ended but for a key, and the diagnosis is due."""
+    attempt, pause = attempts.open, monitor.execution.pause
+    if pause is None or attempt.is_told or (job is None and not monitor.unhooked.python) or not pause.is_waiting():
+        return False
+    if pause.is_announced:
+        return True
+    pause.is_announced = True
+    monitor.flush_log()
+    if job is None and not failed_unseen(attempt.log, options):
+        return True
+    decision = decide(monitor, job, attempt.log, attempt.launch, options)
+    if job is None or not is_echo(job, decision.diagnosis):
+        listener = monitor.speak()
+        listener.failed(attempt.number, decision.diagnosis)
+        if decision.approved_fix is not None:
+            listener.note("there is a fix; press a key to let the batch file end")
+        else:
+            listener.declined(decision.diagnosis, decision.objection or "", attempt.launch.fixed_form(decision.fix))
+    return True
 
 
 def seconds_over(job: Job) -> float:

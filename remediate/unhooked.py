@@ -1,6 +1,7 @@
 """Notices training processes that the hook did not get into, and programs that carry a job out of our reach."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Iterable, Mapping
 
@@ -8,7 +9,8 @@ import psutil
 
 from .jobs import Member
 from .launchers import OUT_OF_REACH, program_name
-from .process.tree import runs_torch
+from .process.tree import executable, name_of, runs_torch
+from .shells import shell_line
 
 
 class Unhooked:
@@ -21,15 +23,15 @@ class Unhooked:
         for process in processes:
             if process.pid in self._members or process.pid in self._suspects:
                 continue
-            with contextlib.suppress(psutil.Error, IndexError):
-                if program_name(process.name()) in OUT_OF_REACH:
-                    self.remote_program = program_name(process.name())
-                elif "python" in process.exe().lower() and not self._is_fork(process) and runs_torch(process):
+            with contextlib.suppress(psutil.Error, OSError, IndexError):
+                if program_name(name_of(process)) in OUT_OF_REACH:
+                    self.remote_program = program_name(name_of(process))
+                elif "python" in executable(process).lower() and not self._is_fork(process) and runs_torch(process):
                     self._suspects[process.pid] = _interpreter(process)
 
     def _is_fork(self, process: psutil.Process) -> bool:
         """A forked worker has the hook, but says nothing until it has something to report."""
-        parent = process.parent()
+        parent = process.parent() if os.name == "posix" else None
         return parent is not None and parent.pid not in self._suspects and parent.cmdline() == process.cmdline()
 
     @property
@@ -40,8 +42,13 @@ class Unhooked:
 
 def _interpreter(process: psutil.Process) -> str:
     """As it was called, since the resolved path of a virtual environment's Python leads out of it."""
-    return shutil.which(process.cmdline()[0], path=process.environ().get("PATH")) or process.exe()
+    if os.name == "nt":  # There the environment's python.exe is a stub, and this process's parent.
+        parent = process.parent()
+        is_stub = parent is not None and os.path.isfile(os.path.join(executable(parent), "..", "..", "pyvenv.cfg"))
+        return executable(parent) if parent is not None and is_stub else executable(process)
+    return shutil.which(process.cmdline()[0], path=process.environ().get("PATH")) or executable(process)
 
 
 def install_hint(python: str | None) -> str:
-    return f"the start-up hook did not load; to let it in, run: ddp-watch hook install --python {python or 'PATH'}"
+    command = shell_line(["ddp-watch", "hook", "install", "--python", python or "PATH"], {})
+    return f"the start-up hook did not load; to let it in, run: {command}"

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import socket
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -32,7 +33,10 @@ class Holder:
 
 def can_bind(port: int) -> bool:
     """Binds as torch's store does: on every address, of both families."""
-    for family, wildcard in ((socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::")):
+    addresses = [(socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::")]
+    if sys.platform != "linux":  # Elsewhere that succeeds beside a holder of loopback, who then gets the ranks' calls.
+        addresses.append((socket.AF_INET, "127.0.0.1"))
+    for family, address in addresses:
         try:
             listener = socket.socket(family)
         except OSError:
@@ -41,7 +45,7 @@ def can_bind(port: int) -> bool:
             if os.name == "posix":  # On Windows the option would let us take a port that is in use.
                 listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
-                listener.bind((wildcard, port))
+                listener.bind((address, port))
             except (OSError, OverflowError):
                 return False
     return True
@@ -69,7 +73,7 @@ def find_holder(port: int, command: Sequence[str], env: Mapping[str, str]) -> Ho
     try:
         ours = {psutil.Process(), *psutil.Process().parents()}
         lineage = [ancestor for ancestor in (process, *process.parents()) if ancestor not in ours]
-        return Holder(process.pid, process.name(), any(_runs(ancestor, command, env) for ancestor in lineage))
+        return Holder(process.pid, tree.name_of(process), any(_runs(ancestor, command, env) for ancestor in lineage))
     except psutil.Error:
         return Holder()
 

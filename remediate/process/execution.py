@@ -1,15 +1,21 @@
 """One start of the command."""
 
-import os
 import shutil
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
+import psutil
+
 from .limits import raised
+from .pause import PauseWatch
 from .streams import open_streams
 from .tree import ProcessTree
+
+_CREATE_SUSPENDED = 0x4
+_Started = tuple[subprocess.Popen[bytes], ProcessTree]
 
 
 class CannotStart(Exception):
@@ -33,26 +39,48 @@ class Execution:
         on_exit: Callable[[], None],
     ) -> None:
         self.streams = open_streams(log, watched_signals)
-        # Windows finds `.bat` and `.cmd` files only by their full name.
-        program = shutil.which(command[0]) or command[0] if os.name == "nt" else command[0]
         try:
             with raised(limits):
-                self._process = subprocess.Popen(
-                    [program, *command[1:]],
-                    env=env,
-                    stdout=self.streams.stdout,
-                    stderr=self.streams.stderr,
-                    close_fds=False,  # Descriptors that we were given, as by `<(...)` or make, are meant for the job.
-                )
+                self._process, self.tree = self._start(command, {**env, **self.streams.variables}, marker)
         except OSError as error:
             self.streams.started()
             self.streams.close()
             raise _explain(command[0], error) from None
         self.streams.started()
         self.pid = self._process.pid
-        self.tree = ProcessTree(self.pid, (marker, env[marker]))
+        self.pause = PauseWatch(self.tree) if sys.platform == "win32" else None
         self._waiter = threading.Thread(target=self._await_exit, args=(on_exit,), daemon=True)
         self._waiter.start()
+
+    if sys.platform == "win32":
+
+        def _start(self, command: Sequence[str], env: Mapping[str, str], marker: str) -> _Started:
+            from .windows.job_object import JobObject
+            from .windows.programs import command_line
+
+            line, env = command_line(command, env)
+            # Suspended, it cannot start anything before it is in the Job Object.
+            process = self._spawn(line, env, creationflags=_CREATE_SUSPENDED)
+            try:
+                return process, ProcessTree(process.pid, (marker, env[marker]), JobObject(process.pid).pids)
+            finally:
+                psutil.Process(process.pid).resume()
+
+    else:
+
+        def _start(self, command: Sequence[str], env: Mapping[str, str], marker: str) -> _Started:
+            process = self._spawn(command, env)
+            return process, ProcessTree(process.pid, (marker, env[marker]))
+
+    def _spawn(self, command: Sequence[str], env: Mapping[str, str], creationflags: int = 0) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            command,
+            env=env,
+            stdout=self.streams.stdout,
+            stderr=self.streams.stderr,
+            close_fds=False,  # Descriptors that we were given, as by `<(...)` or make, are meant for the job.
+            creationflags=creationflags,
+        )
 
     def _await_exit(self, on_exit: Callable[[], None]) -> None:
         self._process.wait()
@@ -60,7 +88,7 @@ class Execution:
 
     @property
     def exit_code(self) -> int | None:
-        """Negative for a signal, and None while the command runs."""
+        """Negative for a signal (never on Windows), and None while the command runs."""
         return self._process.returncode
 
     def wait(self, seconds: float) -> int | None:

@@ -1,7 +1,7 @@
 """Copies the job's output to where it was meant to go, and into the attempt's log.
 
-On POSIX this file runs as a process of its own, so that the job trains on when the watcher is killed, and nothing that
-the watcher does can hold up the job's output. It imports little, to start quickly.
+This file runs as a process of its own, so that the job trains on when the watcher is killed, and nothing that the
+watcher does can hold up the job's output. It imports little, to start quickly.
 """
 
 import os
@@ -9,42 +9,12 @@ import select
 import signal
 import sys
 
-LOG_CAP = 64 << 20
+assert sys.platform != "win32"
+
+from .log import Log
+
 _BLOCK = 1 << 18
 _DRAIN_BLOCKS = 256  # More than a pipe or terminal holds; a process that never stops writing must not hold us.
-_CUT_NOTE = b"\n[ddp-watch: the middle of this log was cut]\n"
-
-
-class Log:
-    """A file that keeps the start and the end of the output, and never lets a write fail."""
-
-    def __init__(self, path: str, cap: int = LOG_CAP) -> None:
-        self._cap = cap
-        self._size = 0
-        try:
-            self._file = open(path, "r+b", buffering=0)  # noqa: SIM115
-        except OSError:
-            self._file = open(os.devnull, "r+b", buffering=0)  # noqa: SIM115
-
-    def write(self, data: bytes) -> None:
-        try:
-            self._size += self._file.write(data) or 0
-            if self._size > self._cap:
-                self._cut_middle()
-        except OSError:
-            pass
-
-    def _cut_middle(self) -> None:
-        kept = self._cap // 16
-        self._file.seek(self._size - kept)
-        tail = self._file.read(kept)
-        self._file.seek(kept)
-        self._file.truncate()
-        self._size = kept
-        self._size += self._file.write(_CUT_NOTE + tail) or 0
-
-    def close(self) -> None:
-        self._file.close()
 
 
 def copy_block(source: int, target: int, log: Log) -> bytes:
@@ -130,7 +100,7 @@ class _Relay:
         self._routes.clear()
 
 
-def _main(log_path: str, control: int, witness: int, watched: list[int], routes: dict[int, int]) -> None:
+def _serve(log_path: str, control: int, witness: int, watched: list[int], routes: dict[int, int]) -> None:
     for descriptor in (control, witness, *routes):
         os.set_inheritable(descriptor, False)
     # A signal that arrives here was sent to the whole group, so the job has it too. The watcher needs to know.
@@ -143,12 +113,11 @@ def _main(log_path: str, control: int, witness: int, watched: list[int], routes:
     _Relay(log_path, routes).serve(control)
 
 
-if __name__ == "__main__":
-    _path, _control, _witness, _signals, *_routes = sys.argv[1:]
-    _main(
-        _path,
-        int(_control),
-        int(_witness),
-        [int(number) for number in _signals.split()],
-        {int(route.split(">")[0]): int(route.split(">")[1]) for route in _routes},
+def main(log_path: str, control: str, witness: str, signals: str, *routes: str) -> None:
+    _serve(
+        log_path,
+        int(control),
+        int(witness),
+        [int(number) for number in signals.split()],
+        {int(route.split(">")[0]): int(route.split(">")[1]) for route in routes},
     )

@@ -4,6 +4,7 @@ import contextlib
 import os
 import queue
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -28,6 +29,7 @@ _RESIZE = _existing("SIGWINCH")
 _WITNESS_SECONDS = 0.1  # How long a sender gets to reach the rest of the group.
 _REPEAT_SECONDS = 10.0
 _REPEATS_TO_KILL = 3
+_WINDOWS_NAP_SECONDS = 0.25
 
 
 class Signals:
@@ -67,9 +69,9 @@ class Signals:
         self._wake.put(None)
 
     def sleep(self, seconds: float) -> None:
-        """Returns early on a signal, or on `wake`."""
+        """Returns early on a signal, or on `wake`; on Windows, where no handler runs during a wait, always."""
         with contextlib.suppress(queue.Empty):
-            self._wake.get(timeout=seconds)
+            self._wake.get(timeout=min(seconds, _WINDOWS_NAP_SECONDS) if os.name == "nt" else seconds)
 
     def forward(self, execution: Execution) -> None:
         if not self._pending:
@@ -84,7 +86,7 @@ class Signals:
         for number in numbers:
             if number in _STOPPING and self._is_insistent():
                 tree.stop(execution.tree.members(), politely=False)
-            elif os.name == "posix":  # A Windows console tells each of its processes by itself.
+            else:
                 _deliver(execution, number, number in group_wide)
 
     def _is_insistent(self) -> bool:
@@ -94,6 +96,8 @@ class Signals:
 
 
 def _deliver(execution: Execution, number: int, group_wide: bool) -> None:
+    if sys.platform == "win32":
+        return  # A console tells each of its processes by itself.
     pid = execution.pid
     with contextlib.suppress(ProcessLookupError, PermissionError):
         if execution.exit_code is not None:

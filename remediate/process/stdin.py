@@ -20,7 +20,7 @@ class InputWatch:
         self._shrank = False
 
     def sample(self) -> None:
-        if self._is_piped:
+        if self._is_piped and sys.platform != "win32":
             waiting, closed = _pipe_state()
             # A writer that came and went between two samples may have been read; assume that it was.
             emptied_unseen = closed and not self._closed and not waiting
@@ -32,7 +32,7 @@ class InputWatch:
         if not self._is_piped:
             return False
         if sys.platform == "win32":
-            return True  # There is no telling.
+            return not self._closed  # Looking again would block while the job reads.
         self.sample()
         # A busy writer refills the pipe at once, so a full one may have been read too.
         return self._shrank or os.fstat(0).st_atime_ns != self._accessed or (self._waiting > 0 and not self._closed)
@@ -46,6 +46,13 @@ class InputWatch:
 def _pipe_state() -> tuple[int, bool]:
     """The bytes waiting, and whether the writer has gone."""
     if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        try:
+            _winapi.PeekNamedPipe(msvcrt.get_osfhandle(0))
+        except OSError as error:
+            return 0, isinstance(error, BrokenPipeError)  # Raised only for a pipe that is empty too.
         return 0, False
     import fcntl
     import termios

@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import signal
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import psutil
@@ -24,8 +25,8 @@ def is_alive(process: psutil.Process | None) -> bool:
     try:
         if process is None or not process.is_running():
             return False
-        # A zombie's other threads may still hold its ports and GPU memory.
-        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        # A zombie's other threads may still hold its ports and GPU memory. Windows has none, and is slow to ask.
+        return os.name == "nt" or process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.Error:
         return False
 
@@ -37,14 +38,37 @@ def descendants(process: psutil.Process) -> list[psutil.Process]:
         return []
 
 
+def executable(process: psutil.Process) -> str:
+    try:
+        return process.exe()
+    except OSError:  # Wine does not answer that call.
+        return "".join(process.cmdline()[:1])
+
+
+def name_of(process: psutil.Process) -> str:
+    return os.path.basename(executable(process)) if os.name == "nt" else process.name()
+
+
 def runs_torch(process: psutil.Process) -> bool | None:
     """None where the system will not say."""
     try:
         if sys.platform == "linux":  # psutil would also add up the memory, which stalls a large process.
             return b"libtorch" in Path(f"/proc/{process.pid}/maps").read_bytes()
-        return any("torch_" in os.path.basename(region.path) for region in process.memory_maps())
-    except (psutil.Error, OSError, AttributeError):
-        return None
+        if sys.platform == "win32":
+            return any("torch_" in os.path.basename(region.path) for region in process.memory_maps())
+    except (psutil.Error, OSError):
+        pass
+    return None
+
+
+def ask_for_stack(process: psutil.Process) -> None:
+    """The hook's `stack.py` answers."""
+    if sys.platform == "win32":
+        from .windows.api import set_event
+
+        set_event(f"ddp-watch-stack-{process.pid}")
+    else:
+        process.send_signal(signal.SIGURG)
 
 
 def stop(processes: Iterable[psutil.Process], *, politely: bool = True) -> list[psutil.Process]:
@@ -63,16 +87,21 @@ def stop(processes: Iterable[psutil.Process], *, politely: bool = True) -> list[
 
 
 class ProcessTree:
-    """`marker` is a variable, and its value, that only this command's processes inherit."""
+    """`marker` is a variable, and its value, that only this command's processes inherit.
 
-    def __init__(self, root_pid: int, marker: tuple[str, str]) -> None:
+    `listed` gives the pids that the system itself counts as the command's, where it keeps such a list.
+    """
+
+    def __init__(self, root_pid: int, marker: tuple[str, str], listed: Callable[[], list[int]] = list) -> None:
+        self._listed = listed
         root = find(root_pid)
         self._known = {root} if root else set()
         self._marker = marker
 
     def refresh(self) -> list[psutil.Process]:
         """Notes descendants while their parents live, since a process may clear its environment."""
-        alive = {process for process in self._known if is_alive(process)}
+        known = {*self._known, *filter(None, map(find, self._listed()))}
+        alive = {process for process in known if is_alive(process)}
         found: set[psutil.Process] = set()
         for process in sorted(alive, key=lambda process: process.pid):
             if process not in found:
@@ -86,8 +115,10 @@ class ProcessTree:
         return self.refresh()
 
     def holds(self, process: psutil.Process) -> bool:
+        if process in self._known or process.pid in self._listed():
+            return True
         try:
-            return process in self._known or self._is_marked(process) or not self._known.isdisjoint(process.parents())
+            return self._is_marked(process) or not self._known.isdisjoint(process.parents())
         except psutil.Error:
             return False
 

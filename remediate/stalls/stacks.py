@@ -1,9 +1,7 @@
 """Where a rank stands."""
 
 import contextlib
-import os
 import re
-import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +11,10 @@ import psutil
 from ..channel import Channel
 from ..jobs import Member
 from ..probes.script import shown_path
+from ..process.tree import ask_for_stack
 
 _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
-_LIBRARY = re.compile(r"-packages[/\\]|[/\\]lib[/\\]python\d|_ddp_watch_hook|^<")
+_LIBRARY = re.compile(r"-packages[/\\]|[/\\]lib[/\\]python\d|\\Lib\\|_ddp_watch_hook|^<")
 # DDP waits for its peers in the backward pass, and at the start of the forward pass.
 _WAITS_FOR_PEERS = re.compile(r"[/\\]torch[/\\](distributed|nn[/\\]parallel|autograd)[/\\]")
 _ANSWER_SECONDS = 1.0
@@ -42,8 +41,8 @@ def take_stacks(ranks: Sequence[Member], channel: Channel) -> dict[Member, Stack
     for rank in texts:
         channel.take_stack(rank.pid)
         with contextlib.suppress(psutil.Error):
-            if rank.process is not None and os.name == "posix":
-                rank.process.send_signal(signal.SIGURG)
+            if rank.process is not None:
+                ask_for_stack(rank.process)
     deadline = time.monotonic() + _ANSWER_SECONDS
     while texts and time.monotonic() < deadline:
         time.sleep(0.1)

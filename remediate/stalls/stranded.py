@@ -1,6 +1,7 @@
 """Stops the ranks that a failure has left waiting for ever."""
 
 import contextlib
+import sys
 import time
 
 import psutil
@@ -52,7 +53,10 @@ class StrandedRanks:
 def _megabytes_written(rank: Member) -> int:
     """Coarse, since our own stack dumps are writes too."""
     with contextlib.suppress(psutil.Error, AttributeError):
-        return int(rank.process.io_counters().write_chars >> 20) if rank.process else 0
+        if sys.platform == "linux" and rank.process:
+            return rank.process.io_counters().write_chars >> 20
+        if sys.platform == "win32" and rank.process:
+            return rank.process.io_counters().write_bytes >> 20
     return 0
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from harness import eventually
 
-from ddp_watch.remediate.process.relay import Log
+from ddp_watch.remediate.process.log import Log
 
 
 def test_every_byte_passes_on_its_own_stream(box):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 
 TYPE_CHECKING = False  # Importing typing would slow the start of every interpreter.
@@ -13,6 +14,7 @@ FORMAT = 1
 FOLDER = os.environ.get("DDP_WATCH_CHANNEL", "")
 STARTED = time.time()
 STARTING_ENV = dict(os.environ)
+_BINARY = getattr(os, "O_BINARY", 0)
 
 
 def emit(event: str, **fields: object) -> None:
@@ -24,7 +26,20 @@ def emit(event: str, **fields: object) -> None:
         return  # The interpreter is shutting down.
     # Only POSIX appends atomically, so on Windows each process has a file of its own.
     name = "events.jsonl" if os.name == "posix" else f"events-{os.getpid()}.jsonl"
-    _write(name, line + "\n", os.O_APPEND)
+    append(name, line + "\n")
+
+
+def append(name: str, text: str) -> None:
+    _write(name, text, os.O_APPEND)
+
+
+def parentage() -> dict[str, object]:
+    """`stubs` are the pids by which a parent may know this process, on Windows."""
+    if sys.platform == "win32":
+        from .windows import ancestry
+
+        return dict(zip(("ppid", "stubs"), ancestry()))
+    return {"ppid": os.getppid()}
 
 
 def beat(steps: int) -> None:
@@ -45,9 +60,9 @@ def settings() -> dict[str, Any]:
 
 def _write(name: str, text: str, flags: int) -> None:
     try:
-        descriptor = os.open(os.path.join(FOLDER, name), os.O_WRONLY | os.O_CREAT | flags, 0o600)
+        descriptor = os.open(os.path.join(FOLDER, name), os.O_WRONLY | os.O_CREAT | _BINARY | flags, 0o600)
         try:
-            os.write(descriptor, text.encode())
+            os.write(descriptor, text.encode(errors="replace"))
         finally:
             os.close(descriptor)
     except OSError:

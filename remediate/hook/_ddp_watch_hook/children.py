@@ -15,11 +15,24 @@ def patch_subprocess(subprocess: ModuleType) -> None:
     if hasattr(subprocess.Popen, "_handle_exitstatus"):
         wrap(subprocess.Popen, "send_signal", before=_on_signal_sent, names=("self", "number"))
         wrap(subprocess.Popen, "_handle_exitstatus", after=_on_status, names=("self",))
+    else:  # Windows.
+        _wrap_all(subprocess.Popen, stopping=("terminate", "kill"), reaping=("poll", "wait"))
 
 
 def patch_multiprocessing(popen_fork: ModuleType) -> None:
     wrap(popen_fork.Popen, "_send_signal", before=_on_signal_sent, names=("self", "number"))
     wrap(popen_fork.Popen, "poll", after=_on_status, names=("self",))
+
+
+def patch_multiprocessing_on_windows(popen_spawn_win32: ModuleType) -> None:
+    _wrap_all(popen_spawn_win32.Popen, stopping=("terminate", "kill"), reaping=("wait",))
+
+
+def _wrap_all(popen: type, stopping: tuple[str, ...], reaping: tuple[str, ...]) -> None:
+    for name in stopping:
+        wrap(popen, name, before=_on_signal_sent, names=("self",))
+    for name in reaping:
+        wrap(popen, name, after=_on_status, names=("self",))
 
 
 def _on_started(call: Call) -> None:

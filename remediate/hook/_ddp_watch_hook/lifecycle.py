@@ -30,12 +30,13 @@ def patch(torch: ModuleType) -> None:
     _Ending.main_frame = _bottom(sys._current_frames().get(threading.main_thread().ident or 0))
     channel.emit(
         "loaded",
-        ppid=os.getppid(),
+        **channel.parentage(),
         started=progress.state.started,
         env=environment.relevant(),
         **progress.whereabouts(),
     )
-    _report_redirections()
+    if sys.platform == "linux":
+        _report_redirections()
     wrap(sys, "excepthook", before=_on_uncaught, names=("type", "error", "traceback"))
     wrap(sys, "exit", before=_on_exit_call, names=("code",))
     wrap(os, "_exit", before=_on_immediate_exit, names=("status",))
@@ -123,6 +124,6 @@ def _report(code: int | None, error: str) -> None:
         code=code,
         error=error,
         steps=progress.state.steps,
-        ppid=os.getppid(),
+        **channel.parentage(),
         worker=is_child or "RANK" in channel.STARTING_ENV,
     )
