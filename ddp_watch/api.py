@@ -31,6 +31,7 @@ def run(
     resume_args: Sequence[str] | None = None,
     max_lost: float | None = None,
     hang_timeout: float | None = None,
+    require_gpu: bool | None = None,
     log: Sequence[str] | None = None,
     quiet: bool | None = None,
 ) -> Report:
@@ -49,6 +50,7 @@ def run(
         resume_args=resume_args,
         max_lost=max_lost,
         hang_timeout=hang_timeout,
+        require_gpu=require_gpu,
         log=log,
         quiet=quiet,
     )

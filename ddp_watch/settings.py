@@ -13,6 +13,7 @@ from typing import Any
 import click
 import platformdirs
 
+from ddp_watch.remediate.graph_switches import GraphSwitch
 from ddp_watch.remediate.options import Options
 from ddp_watch.signatures.causes import CAUSES
 
@@ -92,6 +93,14 @@ def _patterns(value: Any, base: Path) -> tuple[str, ...]:
     return tuple(os.path.join(glob.escape(str(base)), os.path.expanduser(item)) for item in _words(value, os.pathsep))
 
 
+def _graph_switches(value: Any, _base: Path) -> tuple[GraphSwitch, ...]:
+    kinds = {"module": str, "callable": str, "keywords": dict}
+    tables = value if isinstance(value, list) else [None]
+    if not all(isinstance(table, dict) and {k: type(v) for k, v in table.items()} == kinds for table in tables):
+        raise ValueError("tables that each have a module, a callable and keywords")
+    return tuple(GraphSwitch(**table) for table in value)
+
+
 def _timeout(value: Any, base: Path) -> float:
     if not (seconds := _amount(value, base)):
         raise ValueError("more than 0")
@@ -111,6 +120,8 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "resume_args": _arguments,
     "hang_timeout": _timeout,
     "log": _patterns,
+    "require_gpu": _switch,
+    "graph_switches": _graph_switches,
     "keep_days": _amount,
     "keep_megabytes": _amount,
 }

@@ -10,6 +10,7 @@ from .decision import Decision
 from .fix import Launch
 from .jobs import Job
 from .logs import RunLogs
+from .probes.gpus import DriverView
 from .report import Attempt, Outcome, Report, Verification
 from .verify import FailurePoint
 
@@ -24,6 +25,8 @@ class OpenAttempt:
     point: FailurePoint
     earlier_jobs: list[Job] = field(default_factory=list)
     is_announced: bool = False
+    driver: DriverView | None = None
+    warned: set[str] = field(default_factory=set)
     decision: Decision | None = None
     is_told: bool = False
 

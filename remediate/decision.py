@@ -9,12 +9,12 @@ from ddp_watch.analyzer.diagnosis import Diagnosis
 from . import safety
 from .failure import diagnose_attempt
 from .fix import Fix, Launch, NoFix
-from .fixes import PLANNERS, plan
+from .fixes import PLANNERS, every_candidate, plan
 from .jobs import Job
 from .monitor import Monitor
 from .options import Options
 from .probes.facts import Facts, gather
-from .probes.job import describe_job
+from .probes.job import JobFacts, describe_job
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Decision:
     diagnosis: Diagnosis
     fix: Fix | None
     objection: str | None
+    job: JobFacts | None = None
+    candidates: tuple[Fix, ...] = ()
 
     @property
     def approved_fix(self) -> Fix | None:
@@ -47,14 +49,16 @@ def decide(monitor: Monitor, job: Job | None, log: Path, launch: Launch, options
         if not job_facts.is_hooked:
             job_facts = replace(job_facts, python=monitor.unhooked.python)
         facts = gather(diagnosis, job_facts, launch.command, env)
+        facts = replace(facts, graph_switches=(*options.graph_switches, *facts.graph_switches))
         diagnosis = _sharpen(diagnosis, facts)
-        fix = plan(diagnosis, facts, launch)
+        fix, candidates = plan(diagnosis, facts, launch), every_candidate(diagnosis, facts, launch)
     except Exception as error:  # The job's exit code matters more than our planning.
         return Decision(diagnosis, None, f"ddp-watch could not probe this host: {error!r}")
     out_of_hand = safety.objection_to_fixing(facts)
+    ours = None if out_of_hand or options.no_fix else facts.job  # Otherwise no trial is run either.
     if isinstance(fix, NoFix):
-        return Decision(diagnosis, None, fix.reason and (out_of_hand or fix.reason))
-    return Decision(diagnosis, fix, out_of_hand).unless(safety.lack_of_consent(fix, launch, options))
+        return Decision(diagnosis, None, fix.reason and (out_of_hand or fix.reason), ours)
+    return Decision(diagnosis, fix, out_of_hand, ours, candidates).unless(safety.lack_of_consent(fix, launch, options))
 
 
 def _sharpen(diagnosis: Diagnosis, facts: Facts) -> Diagnosis:

@@ -20,6 +20,18 @@ class StoreCall:
     error: str = ""
 
 
+@dataclass(frozen=True)
+class Capture:
+    """A rank's first CUDA graph capture. `site` is the user's own `file:line`; `callers` are `module.function`."""
+
+    site: str | None
+    callers: tuple[str, ...]
+
+    @property
+    def where(self) -> str:
+        return f" at {self.site}" if self.site else ""
+
+
 @dataclass
 class Ending:
     """`error` is empty for an exit that the program chose. `seen` is false when the process just vanished."""
@@ -56,8 +68,14 @@ class Member:
     joining_since: float | None = None
     initialised_at: float | None = None
     joined_at: float | None = None
+    first_joined_at: float | None = None
     computing_since: float | None = None
     devices: list[str] = field(default_factory=list)
+    gpu: str | None = None
+    is_gpu_build: bool = False
+    exchanges: bool | None = None
+    capture: Capture | None = None
+    packages: list[str] = field(default_factory=list)
     steps: int = 0
     saved: str | None = None
     caught: str = ""
@@ -136,8 +154,14 @@ class Job:
         return max((rank.steps for rank in self.ranks), default=0)
 
     @property
-    def joined_at(self) -> float | None:
-        times = [rank.joined_at if self.key else rank.computing_since for rank in self.ranks]
+    def is_provisional(self) -> bool:
+        """A worker that failed before it showed whether it was a rank."""
+        return self.key is None and self.world_size is None
+
+    @property
+    def working_since(self) -> float | None:
+        """A rank may have trained alone, or in another group, before it joined this one."""
+        times = [time for rank in self.ranks for time in (rank.first_joined_at, rank.computing_since)]
         return min((time for time in times if time is not None), default=None)
 
     @property

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from .graph_switches import GraphSwitch
+
 
 @dataclass(frozen=True)
 class Options:
@@ -16,5 +18,7 @@ class Options:
     resume_args: tuple[str, ...] = ()
     hang_timeout: float | None = None
     log: tuple[str, ...] = ()
+    require_gpu: bool = False
+    graph_switches: tuple[GraphSwitch, ...] = ()
     keep_days: float = 30.0
     keep_megabytes: float = 1000.0

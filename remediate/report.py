@@ -14,11 +14,12 @@ _SCHEMA = 1
 
 @dataclass(frozen=True)
 class Verification:
-    """What the ranks of the last attempt were seen to do."""
+    """What the ranks of the last attempt were seen to do. `warnings` are signs that it is not what was meant."""
 
     status: Literal["verified", "failed", "unverified"]
     device: Literal["gpu", "cpu", "unknown"]
     evidence: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Report:
                 "status": self.verification.status,
                 "device": self.verification.device,
                 "evidence": [redact(line) for line in self.verification.evidence],
+                "warnings": [redact(line) for line in self.verification.warnings],
             },
             "permanent": [redact(line) for line in self.permanent],
         }

@@ -1,9 +1,8 @@
-"""Folds the hook's reports into members and jobs."""
+"""Folds the hook's reports into what is known of each process."""
 
 import signal
 import socket
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,22 +11,24 @@ import psutil
 from ddp_watch.analyzer.follow import LogFile
 
 from .channel import Channel, Event
-from .jobs import Ending, Job, Member, StoreCall
+from .grouping import Grouping
+from .jobs import Capture, Ending, Job, Member, StoreCall
+from .probes.script import shown_path
 from .process import tree
 
-_SIBLING_SECONDS = 1.0
 _COPIED = (
     *("ppid", "started", "children", "argv", "cwd", "python", "torch_file"),
     *("env", "starting_env", "frames", "built", "answers_for_stack"),
+    *("gpu", "is_gpu_build", "packages"),
 )
 
 
 class Roster:
     def __init__(self, channel: Channel, adopt: Callable[[int], psutil.Process | None]) -> None:
         self._channel, self._adopt = channel, adopt
-        self._children: dict[int, set[int]] = defaultdict(set)
+        self.grouping = Grouping()
         self.members: dict[int, Member] = {}
-        self.jobs: list[Job] = []
+        self.jobs = self.grouping.jobs
         self.overridden: set[str] = set()
         self.hook_errors: list[str] = []
         self.new_log_files: list[LogFile] = []
@@ -49,25 +50,13 @@ class Roster:
                 continue  # Out of our sight, which is not the same as gone.
             member.gone_at = time.time()
             member.ending = member.ending or Ending(time.time(), seen=False)
+        self.grouping.claim_failed_siblings(self.members.values())
 
     @property
     def last_to_fail(self) -> Member | None:
         """For a failure outside any job, such as a script that never got as far as joining."""
         failed = [member for member in self.members.values() if member.ending and member.ending.error]
         return max(failed, key=lambda member: member.started, default=None)
-
-    def is_latecomer(self, member: Member, job: Job) -> bool:
-        """Whether it is one of the job's own ranks, started only after another had failed."""
-        sibling = next((rank for rank in job.ranks if rank.ppid == member.ppid and rank is not member), None)
-        if sibling is None:
-            return False
-        if job.world_size is None:
-            return sibling.is_worker and member.started - sibling.started < _SIBLING_SECONDS
-        return len(self._children[member.ppid]) <= job.world_size
-
-    def family_size(self, member: Member) -> int:
-        """How many ranks were started beside this one, counting those stopped before they could report."""
-        return max(len(self._children[member.ppid]), member.children + 1)
 
     def _member(self, event: Event) -> Member:
         pid, member = event["pid"], self.members.get(event["pid"])
@@ -80,7 +69,7 @@ class Roster:
             if event.get(name) is not None:
                 setattr(member, name, event[name])
         if "ppid" in event:
-            self._children[member.ppid].add(pid)
+            self.grouping.children[member.ppid].add(pid)
         return member
 
     def _on_loaded(self, member: Member, event: Event) -> None:
@@ -118,17 +107,18 @@ class Roster:
             place: object = member.env.get("MASTER_PORT")
         else:
             place = [call.port for call in member.stores[-1:]] if method == "store" else method
-        self._enlist(member, (str(place), event["world_size"]), event["world_size"], event["time"])
+        self.grouping.enlist(member, (str(place), event["world_size"]), event["world_size"], event["time"])
 
     def _on_initialised(self, member: Member, event: Event) -> None:
         member.rank, member.backend, member.caught = event["rank"], event["backend"], ""
-        job = self._job_of(member)
+        job = self.grouping.job_of(member)
         if job is not None and job.world_size is None:  # MPI tells a rank its place only now.
-            self._enlist(member, (event["backend"], event["world_size"]), event["world_size"], event["time"])
+            self.grouping.enlist(member, (event["backend"], event["world_size"]), event["world_size"], event["time"])
         member.joining_since, member.initialised_at = None, event["time"]
 
     def _on_joined(self, member: Member, event: Event) -> None:
         member.joined_at = event["time"]
+        member.first_joined_at = member.first_joined_at or event["time"]
 
     def _on_join_error(self, member: Member, event: Event) -> None:
         member.joining_since, member.caught = None, event["error"]
@@ -141,9 +131,16 @@ class Roster:
         member.steps = max(member.steps, int(event["how"] == "step"))
         if event["device"] not in member.devices:
             member.devices.append(event["device"])
-        if self._job_of(member) is None:
+        if self.grouping.job_of(member) is None:
             member.rank = 0
-            self.jobs.append(Job(None, event["time"], ranks=[member]))
+            self.grouping.enlist_alone(member, event["time"])
+
+    def _on_exchange(self, member: Member, event: Event) -> None:
+        member.exchanges = event["seen"]
+
+    def _on_capturing(self, member: Member, event: Event) -> None:
+        site = next((str(shown_path(site)) for site in event["sites"]), None)
+        member.capture = Capture(site, tuple(event["callers"]))
 
     def _on_saved(self, member: Member, event: Event) -> None:
         member.saved = event["path"] or ""
@@ -156,19 +153,13 @@ class Roster:
     def _on_failed(self, member: Member, event: Event) -> None:
         self._on_exited(member, event)
         opened_own_store = any(call.error for call in member.stores)
-        under_launcher = any(job.launcher and job.launcher.pid == member.ppid for job in self.jobs)
-        if self._job_of(member) is None and (member.is_worker or opened_own_store) and not under_launcher:
-            self._enlist_early_failure(member, event["time"])
-
-    def _enlist_early_failure(self, member: Member, now: float) -> None:
-        """A worker that fails before it could join is a job's failure, unless it only served one that runs."""
-        if not any(job.ranks and not job.is_over and job.failed_at is None for job in self.jobs):
-            self.jobs.append(Job(None, now, None, ranks=[member]))
+        if self.grouping.job_of(member) is None and (member.is_worker or opened_own_store):
+            self.grouping.enlist_early_failure(member, event["time"])
 
     def _on_reaped(self, parent: Member, event: Event) -> None:
         child = self.members.get(event["child"])
         if event["asked"]:
-            self._children[parent.pid].add(event["child"])
+            self.grouping.children[parent.pid].add(event["child"])
         if child is None or (child.ending and child.ending.seen and child.ending.code is not None):
             return
         code, when = event["code"], child.ending.time if child.ending else event["time"]
@@ -184,44 +175,6 @@ class Roster:
 
     def _on_hook_error(self, member: Member, event: Event) -> None:
         self.hook_errors = [*self.hook_errors[:9], f"{event['where']}: {event['error']}"]
-
-    def _job_of(self, member: Member) -> Job | None:
-        return next((job for job in reversed(self.jobs) if member in job.members), None)
-
-    def _enlist(self, member: Member, key: tuple[object, ...], world_size: int | None, now: float) -> None:
-        previous = self._job_of(member)
-        if previous is not None and member in previous.ranks:
-            previous.ranks.remove(member)
-            if not previous.members:
-                self.jobs.remove(previous)
-        job = self._launched_job(member, world_size, now) or self._job_with_room(member, key)
-        if job is None:
-            job = Job(key, now, world_size)
-            self.jobs.append(job)
-        job.ranks.append(member)
-
-    def _launched_job(self, member: Member, world_size: int | None, now: float) -> Job | None:
-        job = next((job for job in reversed(self.jobs) if job.launcher and job.launcher.pid == member.ppid), None)
-        if job is None or (job.nodes == 1 and job.world_size != world_size):
-            return None
-        if any(rank.rank == member.rank or (rank.ending and rank.ending.time < member.started) for rank in job.ranks):
-            job.is_superseded = True
-            restart = int(member.env.get("TORCHELASTIC_RESTART_COUNT", 0))
-            job = Job(job.key, now, None, [], job.launcher, job.nodes, restart, job.max_restarts)
-            self.jobs.append(job)
-        job.world_size = world_size
-        return job
-
-    def _job_with_room(self, member: Member, key: tuple[object, ...]) -> Job | None:
-        def has_room(job: Job) -> bool:
-            ended_earlier = any(rank.ending and rank.ending.time < member.started for rank in job.ranks)
-            is_vacant = job.key == key and all(rank.rank != member.rank for rank in job.ranks)
-            return is_vacant and (not ended_earlier or self.is_latecomer(member, job))
-
-        def is_kin(job: Job) -> bool:
-            return any(member.ppid in (rank.ppid, rank.pid) or rank.ppid == member.pid for rank in job.ranks)
-
-        return max(filter(has_room, reversed(self.jobs)), key=is_kin, default=None)
 
 
 def _describe_exit(code: int) -> str:

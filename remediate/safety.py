@@ -34,7 +34,7 @@ def weigh(failed: Job | None, jobs: Sequence[Job], *, launched: float, ended: fl
     # A launcher's restarts are one job, and what any of them did is at stake.
     runs = [job for job in jobs if job is failed or (job.launcher and job.launcher is failed.launcher)]
     saved = [rank.saved for job in runs for rank in job.ranks if rank.saved is not None]
-    joined = min((job.joined_at for job in runs if job.joined_at), default=None)
+    joined = min((job.working_since for job in runs if job.working_since), default=None)
     return Stakes(
         seconds=0.0 if joined is None else (failed.failed_at or ended) - joined,
         checkpoint=saved[0] if saved else None,

@@ -8,6 +8,7 @@ from ddp_watch.analyzer.diagnosis import Diagnosis
 
 from . import living_parent, safety
 from .attempts import Attempts
+from .canary.choice import try_first
 from .decision import Decision, decide
 from .failure import failed_job, failed_unseen, is_echo
 from .fix import Fix, Launch
@@ -16,10 +17,12 @@ from .listener import Listener
 from .logs import RunLogs
 from .monitor import Monitor
 from .options import Options
+from .probes.gpus import ask_driver
 from .process.execution import CannotStart
 from .process.signals import Signals
 from .process.stdin import InputWatch
 from .report import Outcome, Report, Verification
+from .scrutiny import scrutinise, why_not_on_gpu
 from .unhooked import install_hint
 from .verify import NOTHING_SEEN, is_settled, principal_job, verify
 
@@ -80,14 +83,30 @@ class _Supervisor:
         self._input.sample()
         living_parent.tend(self._attempts, monitor, self._options)
         attempt = self._attempts.open
-        job = None if attempt.is_announced else principal_job(attempt.own(monitor.roster.jobs))
-        if job is not None and job.failed_at is None and is_settled(job):
-            self._announce(monitor, verify(job, attempt.point))
+        job = principal_job(attempt.own(monitor.roster.jobs))
+        if job is not None and job.ranks and job.failed_at is None and is_settled(job):
+            self._announce(monitor, job)
 
-    def _announce(self, monitor: Monitor, verification: Verification) -> None:
-        if verification.status == "verified" and not self._attempts.open.is_announced:
-            self._attempts.open.is_announced = True
+    def _announce(self, monitor: Monitor, job: Job | None) -> Verification:
+        """Says what is newly known of a job that has not failed."""
+        attempt = self._attempts.open
+        verification = verify(job, attempt.point)
+        is_news = verification.status == "verified" and not attempt.is_announced
+        if is_news:
+            attempt.is_announced, attempt.driver = True, ask_driver()
             monitor.speak().verified(verification)
+        verification = scrutinise(verification, job, attempt.launch, attempt.driver)
+        warnings = [*verification.warnings]
+        if is_news and self._lacks_gpu(verification) and monitor.execution.exit_code is None:
+            warnings.append("--require-gpu is set, so this run will end as failed")
+        for warning in warnings:
+            if warning not in attempt.warned:
+                attempt.warned.add(warning)
+                monitor.speak().note(f"warning: {warning}")
+        return verification
+
+    def _lacks_gpu(self, verification: Verification) -> bool:
+        return self._options.require_gpu and (verification.status, verification.device) != ("verified", "gpu")
 
     def _interrupted(self, code: int, jobs: Sequence[Job]) -> Report:
         attempt, job = self._attempts.open, principal_job(jobs)
@@ -95,18 +114,20 @@ class _Supervisor:
         self._attempts.close(code, diagnosis)
         # What the signal did to the ranks says nothing about the job.
         verification = verify(job, attempt.point, has_failed=diagnosis is not None, was_stopped=True)
-        return self._attempts.report("interrupted", code, verification)
+        return self._attempts.report("interrupted", code or int(self._lacks_gpu(verification)), verification)
 
     def _succeed(self, monitor: Monitor, jobs: Sequence[Job]) -> Report:
         attempt = self._attempts.open
-        verification = verify(principal_job(jobs), attempt.point)
+        verification = self._announce(monitor, principal_job(jobs))
         if verification.evidence == NOTHING_SEEN and monitor.unhooked.python:
             verification = replace(verification, evidence=(install_hint(monitor.unhooked.python),))
             if attempt.number == 1:
                 monitor.speak().unverified(verification)
-        self._announce(monitor, verification)
         self._attempts.close(0, None)
         permanent = attempt.launch.permanent_form(monitor.roster.overridden)
+        if self._lacks_gpu(verification):
+            monitor.speak().note(f"--require-gpu is not met: {why_not_on_gpu(verification)}")
+            return self._attempts.report("failed", 1, verification, permanent)
         return self._attempts.report("ok" if attempt.number == 1 else "recovered", 0, verification, permanent)
 
     def _fail(self, monitor: Monitor, job: Job | None, code: int, decision: Decision) -> Report | None:
@@ -117,6 +138,7 @@ class _Supervisor:
             decision = replace(decision, diagnosis=replace(decision.diagnosis, advice=()))
         elif survivors := monitor.execution.tree.clear():
             decision = decision.unless(f"process {survivors[0].pid} of the failed attempt would not end")
+        decision = try_first(decision, attempt.launch, monitor.speak().note, lambda: bool(self._signals.received))
         decision = decision.unless("ddp-watch was sent a signal" if self._signals.received else None)
         self._attempts.close(code, decision.diagnosis)
         listener, fix = monitor.speak(), decision.approved_fix

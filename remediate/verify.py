@@ -42,7 +42,7 @@ def _has_passed(rank: Member, point: FailurePoint) -> bool:
 
 def principal_job(jobs: Sequence[Job]) -> Job | None:
     """The job to judge a command by: the latest with a group, else the latest that trained, else the latest."""
-    return max(reversed(jobs), key=lambda job: (bool(job.key and job.ranks), job.steps > 0), default=None)
+    return max(reversed(jobs), key=lambda job: (bool(job.key and job.ranks), job.steps > 0, job.computed), default=None)
 
 
 def is_settled(job: Job) -> bool:
@@ -73,6 +73,9 @@ def _doubt(job: Job, point: FailurePoint, was_stopped: bool) -> str | None:
     joined = sum(rank.joined_at is not None for rank in job.ranks)
     if job.key and joined < size:
         return f"{joined} of {size} ranks were seen to join"
+    started = job.ranks[0].starting_env.get("WORLD_SIZE", "1") if job.ranks else "1"
+    if job.key is None and started.isdecimal() and int(started) > 1:
+        return f"{started} ranks were started, but none was seen to join a group"
     computed = sum(rank.computed for rank in job.ranks)
     if computed < size:
         return f"{computed} of {size} ranks were seen to compute"

@@ -108,11 +108,14 @@ class Sandbox:
         return self.finish(self.start(*command, **keywords))
 
     def watch_isolated(self, setup, *command, options=(), env=None):
+        return self.isolated(setup, *_watched(command, options), env=env)
+
+    def isolated(self, setup, *command, env=None):
         """In namespaces of its own, where `setup` may use the words of network.sh."""
         can_isolate = shutil.which("unshare") and shutil.which("ip")
         if not can_isolate or subprocess.run([*_NAMESPACES, "true"], capture_output=True).returncode:
             pytest.skip("needs unshare, ip, and the privilege to make namespaces")
-        script = f"set -e; . ./network.sh; {setup}\nset +e; {shlex.join(_watched(command, options))}; exit $?"
+        script = f"set -e; . ./network.sh; {setup}\nset +e; {shlex.join(map(str, command))}; exit $?"
         return self.finish(
             self.spawn([*_NAMESPACES, "bash", "-c", script], {"GLOO_SOCKET_IFNAME": None, **(env or {})})
         )

@@ -1,11 +1,12 @@
 """The command line. Each subcommand is imported only when it is asked for, so that a job starts at once."""
 
+import io
 import sys
 from importlib import import_module
 
 import click
 
-_SUBCOMMANDS = ("run", "triage", "demo", "history", "fixes", "signatures", "hook")
+_SUBCOMMANDS = ("run", "triage", "doctor", "demo", "history", "fixes", "signatures", "hook")
 
 
 class _LazyGroup(click.Group):
@@ -41,6 +42,8 @@ def _with_subcommand(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    if sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe has a code page, which lacks most characters.
     try:
         # Expanding wildcards and variables, as click does on Windows, would change the job's arguments.
         code = _cli.main(_with_subcommand(sys.argv[1:]), "ddp-watch", standalone_mode=False, windows_expand_args=False)
@@ -49,4 +52,5 @@ def main() -> None:
         code = error.exit_code
     except click.Abort:
         code = 130
-    sys.exit(code or 0)
+    # A Windows status such as 0xC0000005 gets through sys.exit only as a signed number.
+    sys.exit(code - (1 << 32) if code and code >= 1 << 31 else code or 0)

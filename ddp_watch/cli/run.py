@@ -17,6 +17,7 @@ from ddp_watch.watching import watch
 @click.option("--max-lost", metavar="SECONDS", help="Do not relaunch a job that ran longer than this.  [default: 300]")
 @click.option("--allow", metavar="CAUSE", multiple=True, help="Apply this cause's fix though it changes the training.")
 @click.option("--hang-timeout", metavar="SECONDS", help="Stop a job that makes no progress for this long.")
+@click.option("--require-gpu", is_flag=True, default=None, help="Exit non-zero unless verified on the GPU.")
 @click.option("--log", metavar="GLOB", multiple=True, help="Also follow these files, which the job writes.")
 @click.option("-q", "--quiet", is_flag=True, default=None, help="Say nothing about a healthy run.")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")

@@ -56,6 +56,14 @@ def plan(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Fix | NoFix:
     return NoFix("every fix for this cause has been tried")
 
 
+def every_candidate(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> tuple[Fix, ...]:
+    """The fixes that `plan` would give in turn, if each failed."""
+    planner = PLANNERS.get(diagnosis.cause)
+    tried = {fix.id for fix in launch.fixes}
+    found = planner(diagnosis, facts, launch) if planner else ()
+    return tuple({fix.id: fix for fix in found if isinstance(fix, Fix) and fix.id not in tried}.values())
+
+
 def _without_hook(fix: Fix, facts: Facts, launch: Launch) -> Fix | NoFix:
     if facts.can_shim and not launch.hook_settings.get("shim"):
         return replace(fix, hook={**fix.hook, "shim": True})

@@ -1,100 +1,103 @@
-"""Turns CUDA graphs off, through a switch that the script really has."""
+"""Turns CUDA graphs off, through a switch that really exists: the script's, a library's, or torch's own."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import dropwhile
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
 from ..fix import Fix, Launch, NoFix
+from ..graph_switches import GraphSwitch
 from ..probes.facts import Facts
-from ..probes.script import Option, shown_path
+from ..probes.script import shown_path
+from .graph_flags import turn_off
 
-_NEGATION = r"(?:no|not|dont|disable|without|skip)"
-_VERB = r"(?:use|enable|with|capture)?"
-_OFF_WORDS = ("none", "off", "false", "no", "disable", "disabled", "eager", "0")
+_COMPILER = (
+    "torch._inductor.cudagraph_trees.",
+    "torch._inductor.compile_fx.cudagraphify",
+    "torch._dynamo.backends.cudagraphs.",
+)
+_CALLABLES = "torch.cuda.graphs.make_graphed_callables"
 
 
 def switch_off(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
-    position, script = facts.script_position, facts.job.script
-    if position is None and script is None:
-        yield NoFix("no script was seen whose options could be read for a CUDA graph switch")
-        return
-    name = launch.command[position] if position is not None else str(shown_path(script or ""))
+    position, capture = facts.script_position, facts.job.capture
     arguments = launch.command[position + 1 :] if position is not None else facts.job.arguments
     for option in facts.script_options:
-        if (edit := _edit(option, arguments)) is None:
-            continue
-        kept, added = edit
-        removed = list((Counter(arguments) - Counter(kept)).elements())
-        how = " ".join(added) or f"without {' '.join(removed)}"
-        warning = "each step may be slower without CUDA graphs"
-        fix = Fix(
-            f"graphs-off:{option.flags[0]}", diagnosis.cause, "slower", f"CUDA graphs off ({how})", warning=warning
-        )
-        if position is not None:
-            changed = (*added, *kept) if option.goes_first else (*kept, *added)
-            yield replace(fix, command=(*launch.command[: position + 1], *changed))
-        else:  # A shell script or a web UI starts it.
-            change = {"remove": removed, "add": list(added), "first": option.goes_first}
-            words = f"where {name} is started, run it {'with ' * bool(added)}{how}"
-            yield replace(fix, hook={"arguments": {os.path.abspath(script or ""): change}}, edits={"arguments": words})
-    if any(fix.id.startswith("graphs-off") for fix in launch.fixes):
-        yield NoFix("the script's own switch did not stop the capture; turn it off in the code")
+        if words := turn_off(option, arguments):
+            yield from _with_arguments(option.flags[0], arguments, *words, option.goes_first, facts, launch)
+    for package in dict.fromkeys(switch.package for switch in facts.graph_switches if _is_involved(switch, facts)):
+        switches = [switch for switch in facts.graph_switches if switch.package == package]
+        yield from _library_fixes(package, switches, arguments, facts, launch)
+    callers = capture.callers if capture else ()
+    if any(caller.startswith(_COMPILER) for caller in callers) or (diagnosis.signature or "").startswith("inductor."):
+        edit = 'pass torch.compile mode="default" or "max-autotune-no-cudagraphs"'
+        yield _hook_fix("compile", "in torch.compile, which still compiles", "compile_without_graphs", True, edit)
+    if _CALLABLES in callers:
+        edit = "call the modules themselves, without make_graphed_callables"
+        yield _hook_fix("callables", "make_graphed_callables left out", "eager_callables", True, edit)
+    where = capture.where if capture else ""
+    if any(fix.cause == "cuda-graph" for fix in launch.fixes):
+        yield NoFix(f"the switch did not stop the capture{where}; turn it off in the code")
     else:
-        yield NoFix(f"{name} has no command-line switch left to turn CUDA graphs off; turn them off in the code")
+        yield NoFix(f"no switch was found that turns off the capture{where}; turn it off in the code")
 
 
-def _turns_on(flag: str, option: Option) -> bool | None:
-    """Whether the flag's name asks for graphs or refuses them; None where it is about something else."""
-    name = re.sub(r"[^a-z]", "", flag.lower())
-    # A bare "graph" or "eager" can mean many things, so the help must settle it.
-    is_explained = re.search(r"(?i)cuda[ _-]?graph", option.help) is not None
-    graphs = r"(?:cuda)?graphs?" if is_explained else r"cudagraphs?"
-    eager = r"(?:enforce|force|use)?eager(?:mode)?" if is_explained else "enforceeager"
-    match = re.fullmatch(rf"({_NEGATION})?(?:{_VERB}{graphs}(?:capture|mode|impl)?|({eager}))", name)
-    return None if match is None else bool(match[1]) == bool(match[2])
+def _fix(name: str, how: str) -> Fix:
+    warning = "each step may be slower without CUDA graphs"
+    return Fix(f"graphs-off:{name}", "cuda-graph", "slower", f"CUDA graphs off ({how})", warning=warning)
 
 
-def _edit(option: Option, arguments: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
-    """The arguments to keep, and those to add."""
-    meanings = {flag: meaning for flag in option.flags if (meaning := _turns_on(flag, option)) is not None}
-    if not meanings:
-        return None
-    is_switch = option.action in ("store_true", "store_false", "store_const", "pair")
-    rest = _without(option, arguments, takes_value=not is_switch)
-    flag, turns_on = min(meanings.items(), key=lambda item: item[1])
-    if is_switch:
-        # `--cuda-graph` with store_false turns them off, whatever its name suggests.
-        added = (flag,) if not turns_on or option.action == "store_false" else ()
-        if not added and option.default:
-            return None
-    elif (value := _value(option, not turns_on)) is not None:
-        added = (f"{flag}={value}",)
-    else:
-        return None
-    return None if sorted((*rest, *added)) == sorted(arguments) else (rest, added)
+def _hook_fix(name: str, how: str, setting: str, value: object, edit: str) -> Fix:
+    return replace(_fix(name, how), hook={setting: value}, edits={setting: edit})
 
 
-def _without(option: Option, arguments: tuple[str, ...], *, takes_value: bool) -> tuple[str, ...]:
-    return tuple(
-        argument
-        for before, argument in zip(("", *arguments), arguments, strict=False)
-        if argument.partition("=")[0] not in option.flags
-        and not (takes_value and before in option.flags and not argument.startswith("--"))
-    )
+def _is_involved(switch: GraphSwitch, facts: Facts) -> bool:
+    """Whether its library made the capture; where none was seen, whether the rank had imported it."""
+    capture = facts.job.capture
+    if capture is None:
+        return switch.package in facts.job.packages
+    return any(caller.partition(".")[0] == switch.package for caller in capture.callers)
 
 
-def _value(option: Option, truth: bool) -> str | None:
-    if option.choices:
-        wanted = ("true", "on", "yes", "1") if truth else _OFF_WORDS
-        return next((str(choice) for choice in option.choices if str(choice).lower() in wanted), None)
-    if option.type == "int":
-        return str(int(truth))
-    if option.type == "bool":
-        return "True" if truth else ""  # bool("False") is true.
-    # A plain string would be true whatever it says, unless the script already compares it with one.
-    is_parsed = option.type not in ("", "str") or str(option.default) == option.default in ("True", "False")
-    return str(truth) if is_parsed else None
+def _library_fixes(
+    package: str, switches: list[GraphSwitch], arguments: tuple[str, ...], facts: Facts, launch: Launch
+) -> Iterator[Fix]:
+    kept = _dropping(tuple(flag for switch in switches for flag in switch.drop), arguments)
+    if kept != arguments:
+        yield from _with_arguments(f"{package}-flags", arguments, kept, (), False, facts, launch)
+    entries = {f"{switch.module}.{switch.callable}": asdict(switch) for switch in switches if switch.keywords}
+    for first in [switch for switch in switches if switch.keywords][:1]:
+        given = ", ".join(f"{key}={value!r}" for key, value in first.keywords.items())
+        edit = f"pass {given} to {package}'s {first.callable}, or use its flag for that"
+        yield _hook_fix(package, f"{first.callable}({given})", "keywords", entries, edit)
+
+
+def _dropping(flags: tuple[str, ...], arguments: tuple[str, ...]) -> tuple[str, ...]:
+    for index, argument in enumerate(arguments):
+        if argument.partition("=")[0] in flags:
+            rest = dropwhile(lambda word: not word.startswith("-"), arguments[index + 1 :])
+            return (*arguments[:index], *_dropping(flags, tuple(rest)))
+    return arguments
+
+
+def _with_arguments(
+    name: str,
+    arguments: tuple[str, ...],
+    kept: tuple[str, ...],
+    added: tuple[str, ...],
+    goes_first: bool,
+    facts: Facts,
+    launch: Launch,
+) -> Iterator[Fix]:
+    removed = list((Counter(arguments) - Counter(kept)).elements())
+    how = " ".join(added) or f"without {' '.join(removed)}"
+    if facts.script_position is not None:
+        changed = (*added, *kept) if goes_first else (*kept, *added)
+        yield replace(_fix(name, how), command=(*launch.command[: facts.script_position + 1], *changed))
+    elif (script := facts.job.script) is not None:  # A shell script or a web UI starts it.
+        change = {os.path.abspath(script): {"remove": removed, "add": list(added), "first": goes_first}}
+        edit = f"where {shown_path(script)} is started, run it {'with ' * bool(added)}{how}"
+        yield _hook_fix(name, how, "arguments", change, edit)

@@ -11,7 +11,7 @@ from ..probes.facts import Facts
 
 
 def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
-    old, new = facts.job.store_port, facts.free_port
+    old, new = _old_port(facts), facts.free_port
     moved = {original: port for original, port in launch.hook_settings.get("ports", {}).items() if port == old}
     if new is None:
         yield NoFix("no free port could be bound on this host")
@@ -20,7 +20,7 @@ def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fi
         yield NoFix(f"the fresh port {old} failed too, and nothing else holds it: the job collides with itself")
         return
     command = _with_port(launch.command, facts, new)
-    from_environment = not facts.job.is_hooked or facts.job.env.get("MASTER_PORT") == str(old)
+    from_environment = old is None or not facts.job.is_hooked or facts.job.env.get("MASTER_PORT") == str(old)
     env = {"MASTER_PORT": str(new)} if from_environment and not command and not facts.job.uses_torchrun else {}
     if not command and facts.job.uses_torchrun and facts.job.store_is_launchers:
         env = {"PET_MASTER_PORT": str(new)}
@@ -38,8 +38,14 @@ def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fi
     )
 
 
+def _old_port(facts: Facts) -> int | None:
+    """torch refuses a port that is out of range before any store is made."""
+    given = facts.job.env.get("MASTER_PORT", "")
+    return facts.job.store_port or (int(given) if given.isdecimal() else None)
+
+
 def _with_port(command: tuple[str, ...], facts: Facts, new: int) -> tuple[str, ...] | None:
-    old = facts.job.store_port
+    old = _old_port(facts)
     replaced = _replace_port(command, old, new) if old else command
     if replaced != command:
         return replaced

@@ -9,6 +9,7 @@ from pathlib import Path
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
 from ..fix import Condition
+from ..graph_switches import BUILT_IN, GraphSwitch
 from ..process import limits
 from . import gpus, network, ports, script
 from .conditions import file_stamp
@@ -40,6 +41,7 @@ class Facts:
     limits: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     script_position: int | None = None
     script_options: tuple[script.Option, ...] = ()
+    graph_switches: tuple[GraphSwitch, ...] = BUILT_IN
     mentions: Mapping[str, str] = field(default_factory=dict)
     same_torch: tuple[Condition, ...] = ()
     same_script: tuple[Condition, ...] = ()

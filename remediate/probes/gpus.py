@@ -1,17 +1,45 @@
-"""How many GPUs the job would see. Only its own torch knows, whichever vendor made them."""
+"""The GPUs: as the job's own torch counts them, and as NVIDIA's driver sees them."""
 
-import subprocess
+import contextlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-_SECONDS = 120
+from ..canary.trial import describe_torch
+
+
+@dataclass(frozen=True)
+class DriverView:
+    """`pids` hold a context on some GPU. In containers and under WSL they are missing or another namespace's."""
+
+    version: str
+    gpus: tuple[str, ...]
+    pids: frozenset[int]
 
 
 def count_gpus(python: str, env: Mapping[str, str]) -> int | None:
-    script = "import torch; print(torch.cuda.device_count())"
+    found = describe_torch(python, env)
+    return None if isinstance(found, str) else len(found["gpus"])
+
+
+def ask_driver() -> DriverView | None:
+    """None where NVML is absent or broken, which does not mean that there is no GPU."""
     try:
-        done = subprocess.run(
-            [python, "-c", script], env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=True
-        )
-        return int(done.stdout.split()[-1])
-    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+        import pynvml
+
+        pynvml.nvmlInit()
+    except Exception:
         return None
+    try:
+        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        pids: set[int] = set()
+        for handle in handles:
+            for query in (pynvml.nvmlDeviceGetComputeRunningProcesses, pynvml.nvmlDeviceGetMPSComputeRunningProcesses):
+                with contextlib.suppress(pynvml.NVMLError):
+                    pids.update(process.pid for process in query(handle))
+        names = tuple(str(pynvml.nvmlDeviceGetName(handle)) for handle in handles)
+        return DriverView(str(pynvml.nvmlSystemGetDriverVersion()), names, frozenset(pids))
+    except pynvml.NVMLError:
+        return None
+    finally:
+        with contextlib.suppress(pynvml.NVMLError):
+            pynvml.nvmlShutdown()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
-from ..jobs import Job, Member, StoreCall
+from ..jobs import Capture, Job, Member, StoreCall
 from ..launchers import find_launcher
 from ..roster import Roster
 
@@ -29,6 +29,9 @@ class JobFacts:
     uses_torchrun: bool = False
     backend: str | None = None
     built_backends: tuple[str, ...] | None = None
+    is_on_gpu: bool = False
+    capture: Capture | None = None
+    packages: frozenset[str] = frozenset()
     python: str | None = None
     torch_file: str | None = None
     script: Path | None = None
@@ -54,6 +57,10 @@ def describe_job(
     member = (job.first_failure or next(iter(job.members), None)) if job else roster.last_to_fail
     if member is None:
         return facts
+    # Ranks of a launcher or a server may capture in processes that never form a job.
+    facts = replace(
+        facts, capture=next((m.capture for m in (member, *reversed(roster.members.values())) if m.capture), None)
+    )
     if job is not None and member is job.launcher:
         workers = [other for other in roster.members.values() if other.ppid == member.pid]
         facts = _with_member(facts, workers[-1] if workers else member)
@@ -75,6 +82,8 @@ def _with_member(facts: JobFacts, member: Member) -> JobFacts:
         starting_env=member.starting_env,
         backend=member.backend or facts.backend,
         built_backends=None if member.built is None else tuple(member.built),
+        is_on_gpu=member.device not in (None, "cpu"),
+        packages=frozenset(member.packages),
         python=member.python or None,
         torch_file=member.torch_file or None,
         script=script,
@@ -113,7 +122,7 @@ def is_whole(job: Job, roster: Roster, command: Sequence[str], env: Mapping[str,
         return not _is_part(command, env)
     if "LOCAL_WORLD_SIZE" in rank.env and "LOCAL_WORLD_SIZE" not in env:
         return rank.env["LOCAL_WORLD_SIZE"] == str(job.world_size)
-    return not _is_part(command, env) and roster.family_size(rank) >= job.world_size
+    return not _is_part(command, env) and roster.grouping.family_size(rank) >= job.world_size
 
 
 def _is_part(command: Sequence[str], env: Mapping[str, str]) -> bool:

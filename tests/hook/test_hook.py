@@ -107,3 +107,15 @@ def test_loader_workers_and_pickled_tensors_are_not_reported(box):
     _, events = run_hooked(box, job(body))
     assert len({event["pid"] for event in events}) == 1
     assert "saved" not in [event["event"] for event in events]
+
+
+def test_torchs_own_graph_switches_keep_compilation_and_the_callables(box):
+    body = """
+        for given in ({"mode": "reduce-overhead"}, {"mode": "max-autotune"}, {"options": {"triton.cudagraphs": True}}):
+            config = torch.compile(new_model(), **given).get_compiler_config()
+            assert not config["triton.cudagraphs"] and config["max_autotune"] == ("max" in str(given)), given
+        assert torch.compile(lambda x: x + 1, backend="cudagraphs")(torch.ones(1)).item() == 2
+        model = new_model()
+        assert torch.cuda.make_graphed_callables(model, (torch.ones(3),)) is model"""
+    _, events = run_hooked(box, job(body), '{"compile_without_graphs": true, "eager_callables": true}')
+    assert [event["value"] for event in events if event["event"] == "overrode"] == [False] * 3 + ["aot_eager", False]

@@ -5,6 +5,7 @@ import pytest
 from ddp_watch import Diagnosis
 from ddp_watch.remediate.fix import Fix, Launch
 from ddp_watch.remediate.fixes import nccl, plan, resources
+from ddp_watch.remediate.jobs import Capture
 from ddp_watch.remediate.probes.facts import Facts
 from ddp_watch.remediate.probes.job import JobFacts
 from ddp_watch.remediate.probes.network import Interface
@@ -72,3 +73,17 @@ def test_mixed_address_families_settle_on_ipv4():
     interfaces = (Interface("six", "fd00::1", True), Interface("lo", "127.0.0.1", True))
     (fix,) = every_fix("gloo.family-mismatch", Facts(HOOKED, interfaces=interfaces))
     assert fix.env == {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_SOCKET_FAMILY": "AF_INET"}
+
+
+@pytest.mark.parametrize(
+    ("caller", "settings"),
+    [
+        ("torch._inductor.cudagraph_trees._record", [["compile_without_graphs"]]),
+        ("torch.cuda.graphs.make_graphed_callables", [["eager_callables"]]),
+        ("sglang.srt.model_executor.cuda_graph_runner.capture", [["keywords"]]),
+        ("__main__.main", []),
+    ],
+)
+def test_the_graph_switch_is_that_of_whoever_captured(caller, settings):
+    job = JobFacts(is_hooked=True, capture=Capture(None, (caller,)), packages=frozenset({"deepspeed"}))
+    assert [list(fix.hook) for fix in every_fix("cuda.capture", Facts(job))] == settings

@@ -1,5 +1,7 @@
 """Capture needs a GPU, so these jobs raise CUDA's message themselves. All else is real."""
 
+from textwrap import dedent
+
 from harness import job
 
 CAPTURE = """
@@ -22,7 +24,7 @@ def test_the_scripts_own_switch_is_used(box):
 
 def test_without_a_switch_there_is_no_relaunch(box):
     box.write("train.py", job(CAPTURE.format(option="", captures="True")))
-    box.watch("python", "train.py").assert_not_relaunched("cuda-graph", "no command-line switch")
+    box.watch("python", "train.py").assert_not_relaunched("cuda-graph", "no switch was found")
 
 
 def test_a_switch_that_does_nothing_is_tried_once(box):
@@ -31,3 +33,75 @@ def test_a_switch_that_does_nothing_is_tried_once(box):
     result = box.watch("python", "train.py")
     assert result.causes == ["cuda-graph", "cuda-graph"]
     assert "did not stop the capture" in result.said
+
+
+def library(box, module, source):
+    """A stand-in with the real library's module, class and keyword."""
+    path = box.folder / f"{module.replace('.', '/')}.py"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"import dataclasses\nfrom capturing import *\n{dedent(source)}")
+
+
+def test_a_keyword_switch_is_set_even_where_the_script_passes_it(box):
+    source = """
+        class DistriConfig:
+            def __init__(self, height=1024, use_cuda_graph=True):
+                use_cuda_graph and fail_in_capture()"""
+    library(box, "distrifuser.utils", source)
+    box.write("train.py", job("from distrifuser.utils import DistriConfig\nDistriConfig(512, True)\ntrain()"))
+    result = box.watch("python", "train.py")
+    result.assert_recovered("cuda-graph", ranks=1)
+    assert "pass use_cuda_graph=False to distrifuser's DistriConfig" in result.report["permanent"][0]
+    assert result.report["verification"]["warnings"] == []
+
+
+def test_a_dataclass_switch_reaches_its_subclasses(box):
+    source = """
+        @dataclasses.dataclass
+        class EngineArgs:
+            enforce_eager: bool = False
+            def __post_init__(self):
+                self.enforce_eager or fail_in_capture()
+        @dataclasses.dataclass
+        class AsyncEngineArgs(EngineArgs):
+            log: bool = False"""
+    library(box, "vllm.engine.arg_utils", source)
+    box.write("train.py", job("from vllm.engine.arg_utils import AsyncEngineArgs\nAsyncEngineArgs()\ntrain()"))
+    box.watch("python", "train.py").assert_recovered("cuda-graph", ranks=1)
+
+
+def test_a_librarys_flags_are_dropped_inside_a_shell_script(box):
+    library(
+        box,
+        "megatron.training",
+        "def pretrain(words):\n    words == ['--depth', '1', '--seed', '1'] or fail_in_capture()",
+    )
+    box.write("train.py", job("from megatron.training import pretrain\npretrain(sys.argv[1:])\ntrain()"))
+    script = "python train.py --depth 1 --cuda-graph-impl local --seed 1 --enable-cuda-graph; exit"
+    box.watch("sh", "-c", script).assert_recovered("cuda-graph", ranks=1)
+
+
+def test_a_users_own_switch_is_thrown_and_its_lack_of_effect_noticed(box):
+    source = """
+        class Runner:
+            graphs = True
+            def start(self):
+                fail_in_capture() if self.graphs else begin_capture()"""
+    library(box, "house.engine", source)
+    table = "[[graph-switches]]\nmodule = 'house.engine'\ncallable = 'Runner.start'\nkeywords = { graphs = false }"
+    box.write("ddp-watch.toml", table)
+    box.write("train.py", job("from house.engine import Runner\nRunner().start()\ntrain()"))
+    result = box.watch("python", "train.py")
+    result.assert_recovered("cuda-graph", ranks=1)
+    assert "warning: CUDA graphs are still captured at capturing.py:10" in result.said
+
+
+def test_without_a_switch_the_line_that_captures_is_named(box):
+    body = """
+        try:
+            torch.cuda.CUDAGraph.capture_begin(None)
+        except Exception:
+            pass
+        raise RuntimeError("CUDA error: operation not permitted when stream is capturing")"""
+    box.write("train.py", job(body))
+    box.watch("python", "train.py").assert_not_relaunched("cuda-graph", "turns off the capture at train.py:5")

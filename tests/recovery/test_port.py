@@ -74,3 +74,11 @@ def test_the_demo_recovers(box):
     result = box.finish(box.spawn(["ddp-watch", "demo", "--report", "report.json"]))
     assert (result.code, result.causes) == (0, ["port-in-use", "none"])
     assert "verified on the CPU: 2 of 2 ranks" in result.said
+
+
+def test_a_port_out_of_range_is_replaced(box):
+    setup = """
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="123456")
+        dist.init_process_group("gloo", rank=rank, world_size=2)"""
+    box.write("train.py", spawned(setup))
+    box.watch("python", "train.py").assert_recovered("port-denied")

@@ -117,3 +117,33 @@ def test_an_error_that_the_job_survives_is_no_failure(box):
     result = box.watch("python", "train.py")
     result.assert_trained("ok", ranks=1)
     assert len(result.said.splitlines()) == 1
+
+
+def test_a_helper_whose_failure_the_program_deals_with_is_no_failure(box):
+    body = """
+        helper = torch.multiprocessing.Process(target=lambda: 1 / 0)
+        helper.start()
+        helper.join()
+        time.sleep(7)
+        train()"""
+    box.write("train.py", job(body))
+    result = box.watch("python", "train.py")
+    result.assert_trained("ok", ranks=1)
+    assert len(result.said.splitlines()) == 1
+
+
+def test_a_parent_that_trains_after_its_trial_run_failed_keeps_its_exit_code(box):
+    body = """
+        trial = torch.multiprocessing.Process(target=lambda: (new_model()(torch.ones(3)), 1 / 0))
+        trial.start()
+        trial.join()
+        train()"""
+    box.write("train.py", job(body))
+    result = box.watch("python", "train.py")
+    assert (result.code, result.report["verification"]["status"]) == (0, "verified")
+
+
+def test_training_before_the_group_that_fails_is_not_thrown_away(box):
+    join = f"dist.init_process_group('gloo', 'tcp://127.0.0.1:{box.hold_port()}', rank=0, world_size=1)"
+    box.write("train.py", job(f"train()\ntime.sleep(0.2)\n{join}"))
+    box.watch("python", "train.py", options=["--max-lost=0.1"]).assert_not_relaunched("port-in-use", "--max-lost")

@@ -1,5 +1,5 @@
 import pytest
-from harness import job, unused_port
+from harness import TORCHRUN, job, unused_port
 
 CARELESS_PARENT = """
     def worker(rank):
@@ -88,3 +88,44 @@ def test_a_relaunch_is_verified_only_past_the_point_of_failure(box):
     result.assert_recovered("no-interface", ranks=1)
     relaunch = result.err.partition("ddp-watch: relaunching")[2]
     assert relaunch.index("at the old failure") < relaunch.index("ddp-watch: verified")
+
+
+def test_require_gpu_fails_a_job_that_trains_on_the_cpu_and_says_why(box):
+    box.write("train.py", job("train()"))
+    result = box.watch("python", "train.py", options=["--require-gpu"])
+    assert (result.code, result.report["outcome"], len(result.errors)) == (1, "failed", 1)
+    assert "--require-gpu is not met: one process, with no group, is training on cpu" in result.said
+
+
+def test_require_gpu_fails_a_run_that_could_not_be_verified(box):
+    result = box.watch("true", options=["--require-gpu"])
+    assert (result.code, "the run is not verified" in result.said) == (1, True)
+
+
+def test_ranks_that_step_without_exchanging_gradients_are_noticed(box):
+    unwrapped = (
+        "import training; training.DistributedDataParallel = lambda model: (DistributedDataParallel(model), model)[1]"
+    )
+    result = careless(box, f"{unwrapped}; train()")
+    assert min(result.errors) > 1e-4
+    assert "never seen to exchange gradients" in result.report["verification"]["warnings"][0]
+    assert careless(box, "train()").report["verification"]["warnings"] == []
+
+
+def test_ranks_that_a_launcher_started_but_that_train_alone_are_not_verified(box):
+    box.write("train.py", job("train()"))
+    result = box.watch(*TORCHRUN, f"--master-port={unused_port()}", "train.py")
+    assert (result.code, result.report["verification"]["status"]) == (0, "unverified")
+    assert "warning: 2 ranks were started, but this job has 1" in result.said
+
+
+def test_a_rank_that_swallows_its_failure_to_join_is_noticed(box):
+    body = """
+        try:
+            dist.init_process_group("gloo", "nowhere://", rank=0, world_size=2)
+        except RuntimeError:
+            train()"""
+    box.write("train.py", job(body))
+    result = box.watch("python", "train.py")
+    assert result.report["verification"]["status"] == "unverified"
+    assert "went on alone after it could not join" in result.said

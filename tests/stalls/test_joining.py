@@ -63,3 +63,16 @@ def test_with_a_hang_timeout_the_missing_rank_is_named(box):
     result = box.watch("python", "train.py", options=["--hang-timeout=2"])
     result.assert_not_relaunched("ranks-missing")
     assert not box.leftovers()
+
+
+def test_a_rank_that_fails_before_it_joins_does_not_leave_the_other_waiting(box):
+    body = f"""
+        def worker(rank):
+            assert rank == 0, "no shard for this rank"
+            dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=rank, world_size=2)
+        children = [torch.multiprocessing.Process(target=worker, args=(rank,)) for rank in range(2)]
+        [child.start() for child in children]
+        [child.join() for child in children]"""
+    box.write("train.py", job(body))
+    box.watch("python", "train.py").assert_not_relaunched("user-error", "no shard")
+    assert not box.leftovers()

@@ -5,11 +5,13 @@ Standard library only, Python 3.7 and torch 1.11 or later. Nothing here may brea
 
 from __future__ import annotations
 
+import sys
+
 from . import channel, imports
 
 # The module to wait for, and the functions of ours that patch it.
 _TARGETS = {
-    "torch": "lifecycle.patch optimizer.patch",
+    "torch": "lifecycle.patch optimizer.patch graphs.patch_compile",
     "torch.distributed": "store.patch",
     "torch.distributed.launcher.api": "launcher.patch",
     "torch.distributed.elastic.multiprocessing.api": "launcher.patch_workers",
@@ -18,11 +20,13 @@ _TARGETS = {
     "torch.nn.modules.module": "forward.patch",
     "torch._dynamo.eval_frame": "forward.patch_compiler",
     "torch.utils.data.dataloader": "loader.patch",
+    "torch.cuda.graphs": "graphs.patch_capture",
     "torch.serialization": "saving.patch_torch",
     "torch.distributed.checkpoint.state_dict_saver": "saving.patch_sharded",
     "safetensors.torch": "saving.patch_safetensors",
     "subprocess": "children.patch_subprocess",
     "multiprocessing.popen_fork": "children.patch_multiprocessing",
+    "multiprocessing.popen_spawn_win32": "children.patch_multiprocessing_on_windows",
 }
 
 
@@ -34,4 +38,8 @@ def install() -> None:
     if settings:
         from . import startup
 
-        startup.apply(settings)
+        startup.apply(settings, _TARGETS)
+    if sys.platform == "win32" and "DDP_WATCH_CONSOLE" in channel.STARTING_ENV:
+        from . import windows
+
+        windows.write_unicode_to(channel.STARTING_ENV["DDP_WATCH_CONSOLE"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from . import channel
-from .patching import user_frames
+from .patching import Call, user_frames, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,6 +64,17 @@ def pin() -> None:
         else:
             os.environ[name] = value
         report_override(name, found, value)
+
+
+def guard(pinned: dict[str, str | None]) -> None:
+    """NCCL may read a variable without any call of torch's in between, so an assignment is undone at once."""
+
+    def after_assignment(call: Call) -> None:
+        name = call.get("key")
+        if name in pinned and call.get("value") != pinned[name] and call.get("self") is os.environ:
+            pin()
+
+    wrap(type(os.environ), "__setitem__", after=after_assignment, names=("self", "key", "value"))
 
 
 def report_override(setting: str, found: object, value: object) -> None:

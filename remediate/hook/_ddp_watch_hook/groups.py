@@ -44,6 +44,7 @@ def _before_init(call: Call) -> None:
         return  # torch is about to refuse a second group.
     environment.pin()
     progress.become_rank()
+    _move_port(call)
     if channel.settings().get("agent_store"):
         _return_to_agent(call)
     rank, world_size = _place(call, "rank"), _place(call, "world_size")
@@ -63,6 +64,20 @@ def _before_init(call: Call) -> None:
         env=environment.relevant(),
         frames=user_frames(),
     )
+
+
+def _move_port(call: Call) -> None:
+    """Before torch checks it, and so that whatever else reads MASTER_PORT agrees with the store."""
+    moved, url = channel.settings().get("ports", {}), urlparse(call.get("init_method") or "env://")
+    host, _, port = url.netloc.rpartition(":")
+    old = os.environ.get("MASTER_PORT") if url.scheme == "env" else port
+    if old not in moved or call.get("store") is not None:
+        return
+    environment.report_override("ports", old, moved[old])
+    if url.scheme == "env":
+        os.environ["MASTER_PORT"] = str(moved[old])
+    else:
+        call.set("init_method", url._replace(netloc=f"{host}:{moved[old]}").geturl())
 
 
 def _return_to_agent(call: Call) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from time import monotonic
 
-from . import channel, forward, progress
+from . import channel, exchange, forward, progress
 from .patching import Call, safely, wrap
 
 TYPE_CHECKING = False
@@ -41,7 +41,7 @@ def _wrap_step(call: Call) -> None:
 def _count_step(optimizer: Any) -> None:
     state = progress.state
     state.steps += 1
-    if monotonic() >= state.next_beat:
+    if monotonic() >= state.next_beat or state.steps <= exchange.STEPS_TO_JUDGE:
         state.next_beat = monotonic() + _BEAT_SECONDS
         safely(_report, optimizer)
 
@@ -53,3 +53,4 @@ def _report(optimizer: Any) -> None:
         for parameter in group["params"][:1]:
             progress.note_computing("step", parameter)
     channel.beat(progress.state.steps)
+    exchange.check()

@@ -21,6 +21,9 @@ class State:
         self.is_launcher = False
         self.connects_lazily = False  # The group exists, but no traffic has yet shown that it works.
         self.has_saved = False
+        self.has_captured = False
+        self.collectives: int | None = None
+        self.exchanges: bool | None = None
         self.steps = 0
         self.next_beat = 0.0
         self.seen: set[tuple[str, str]] = set()
@@ -41,9 +44,10 @@ def become_rank() -> None:
         state.is_rank = True
         channel.emit(
             "rank",
-            ppid=os.getppid(),
+            **channel.parentage(),
             started=state.started,
             children=state.children,
+            packages=sorted(name for name in list(sys.modules) if "." not in name and not name.startswith("_")),
             answers_for_stack=stack.offer(),
             **whereabouts(),
             env=environment.relevant(),
@@ -71,4 +75,19 @@ def note_computing(how: str, tensor: Any) -> None:
         return
     state.seen.add((how, device))
     become_rank()
-    channel.emit("computing", how=how, device=device)
+    version = sys.modules["torch"].version
+    is_gpu_build = bool(version.cuda or getattr(version, "hip", None))
+    channel.emit("computing", how=how, device=device, gpu=_gpu_identity(tensor.device), is_gpu_build=is_gpu_build)
+
+
+def _gpu_identity(device: Any) -> str | None:
+    """Tells GPUs apart across ranks, each of which may call its own "cuda:0". ROCm's devices are "cuda" too."""
+    cuda = sys.modules["torch"].cuda
+    if device.type != "cuda" or not cuda.is_initialized():
+        return None
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("HIP_VISIBLE_DEVICES") or ""
+    listed = [name.strip() for name in visible.split(",") if name]
+    name = listed[device.index] if device.index < len(listed) else str(device.index)
+    # The slices of one MIG device can share its UUID.
+    uuid = None if name.startswith("MIG-") else getattr(cuda.get_device_properties(device), "uuid", None)
+    return str(uuid or f"{os.environ.get('ROCR_VISIBLE_DEVICES', '')}/{name}")

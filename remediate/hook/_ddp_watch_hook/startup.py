@@ -21,13 +21,19 @@ _SCHEDULERS = (
 )
 
 
-def apply(settings: dict[str, Any]) -> None:
+def apply(settings: dict[str, Any], targets: dict[str, str]) -> None:
+    """`targets` are the modules that the hook waits for, to which a fix may add."""
     safely(environment.pin)
     for name, fix in (
+        ("env", environment.guard),
         ("derive_ranks", _derive_ranks),
         ("limits", _raise_limits),
         ("local_rank_flag", _respell_local_rank),
         ("arguments", _edit_arguments),
+        (
+            "keywords",
+            lambda switches: targets.update({s["module"]: "graphs.patch_keywords" for s in switches.values()}),
+        ),
     ):
         if settings.get(name):
             safely(fix, settings[name])
@@ -42,6 +48,8 @@ def _derive_ranks(_: object) -> None:
 
 
 def _raise_limits(limits: dict[str, int]) -> None:
+    if sys.platform == "win32":
+        return
     import resource
 
     for name, soft in limits.items():
@@ -61,10 +69,12 @@ def _edit_arguments(edits: dict[str, Any]) -> None:
     edit = edits.get(os.path.abspath(sys.argv[0]))
     if edit is None:
         return
-    rest = sys.argv[1:]
-    for start in range(len(rest)):
-        if edit["remove"] and rest[start : start + len(edit["remove"])] == edit["remove"]:
-            del rest[start : start + len(edit["remove"])]
-            break
+    rest, start = sys.argv[1:], 0
+    for word in edit["remove"]:
+        # A value such as "1" may also belong to an earlier option, so look from where its flag stood.
+        if word not in rest:
+            return
+        start = rest.index(word, 0 if word.startswith("-") else start)
+        del rest[start]
     sys.argv[1:] = edit["add"] + rest if edit["first"] else rest + edit["add"]
     environment.report_override("arguments", edit["remove"], edit["add"])
