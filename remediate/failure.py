@@ -13,6 +13,7 @@ from .options import Options
 # What a rank says when a peer has left, which is no failure if that peer had finished.
 _ECHOES = ("peer-died", "collective-timeout", "terminated", "unknown", "none")
 _BLOCK = 1 << 20
+_WINDOWS_CRASHES = 0xC0000000
 
 
 def failed_job(jobs: Sequence[Job], exit_code: int | None) -> Job | None:
@@ -46,7 +47,7 @@ def diagnose_attempt(
         return job.verdict.diagnosis
     culprit = job.first_failure if job else None
     own_code = culprit.ending.code if culprit and culprit.ending else None
-    code = own_code if own_code is not None and own_code < 0 else exit_code or 1
+    code = own_code if own_code is not None and not 0 <= own_code < _WINDOWS_CRASHES else exit_code or 1
     try:
         diagnosis = _analyse(log, b"", code, command, rules)
         if culprit is not None and diagnosis.cause in (*_ECHOES, "user-error"):

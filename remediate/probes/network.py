@@ -9,6 +9,7 @@ import psutil
 
 _CONNECT_SECONDS = 1.5
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "cni", "flannel", "cali", "tun", "tap", "tailscale", "wg", "zt", "vmnet")
+_VIRTUAL_ON_WINDOWS = ("vmware", "virtualbox", "bluetooth", "openvpn", "nordlynx", "zerotier", "radmin", "hamachi")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Interface:
     @property
     def is_dubious(self) -> bool:
         """Link-local, container and VPN interfaces rarely lead to another node."""
-        return _parse(self.address).is_link_local or self.name.lower().startswith(_VIRTUAL)
+        return _parse(self.address).is_link_local or self.name.lower().startswith(_VIRTUAL + _VIRTUAL_ON_WINDOWS)
 
 
 def _parse(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
