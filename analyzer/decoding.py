@@ -1,21 +1,14 @@
 """Brings a saved log to bytes in which ASCII is ASCII, which is all that scanning needs."""
 
 import codecs
-import gzip
-import io
-import zlib
-from collections.abc import Iterator
-from typing import BinaryIO
 
 SNIFF_BYTES = 4096
-_READ_BYTES = 256 * 1024
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_GZIP_MAGIC = b"\x1f\x8b"
 _BINARY_MAGIC = (
     b"PK\x03\x04",
     b"\x7fELF",
@@ -24,7 +17,7 @@ _BINARY_MAGIC = (
     b"\x93NUMPY",
     b"%PDF-",
     b"\xff\xd8\xff",
-    _GZIP_MAGIC,
+    b"\x1f\x8b",
 )
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 
@@ -47,7 +40,7 @@ def _wide_encoding(head: bytes) -> str | None:
     return None
 
 
-def _is_binary(head: bytes) -> bool:
+def is_binary(head: bytes) -> bool:
     if head.startswith(_BINARY_MAGIC) or head[257:263] in (b"ustar\0", b"ustar "):
         return True
     if encoding := _wide_encoding(head):
@@ -56,39 +49,6 @@ def _is_binary(head: bytes) -> bool:
     content = head.replace(b"\0", b"")
     controls = len(content) - len(content.translate(None, _CONTROL_BYTES))
     return controls > max(2, len(content) * 0.03) or (bool(head) and not content)
-
-
-def read_log(source: BinaryIO, name: str) -> Iterator[bytes]:
-    """The chunks of a log that may be gzipped. Raises `UnreadableLogError`, which names it."""
-    head = source.read(SNIFF_BYTES)
-    reader: BinaryIO | gzip.GzipFile = source
-    try:
-        if head.startswith(_GZIP_MAGIC):
-            reader = gzip.GzipFile(fileobj=io.BufferedReader(_Rejoined(head, source)))
-            head = reader.read(SNIFF_BYTES)
-        if _is_binary(head):
-            raise BinaryLogError(f"{name}: a binary file, not a log")
-        yield head
-        while chunk := reader.read(_READ_BYTES):
-            yield chunk
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise UnreadableLogError(f"{name}: damaged gzip data ({error})") from None
-
-
-class _Rejoined(io.RawIOBase):
-    """A stream with its first bytes put back, since a pipe cannot seek."""
-
-    def __init__(self, head: bytes, rest: BinaryIO) -> None:
-        self._head = io.BytesIO(head)
-        self._rest = rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
 
 
 class Transcoder:

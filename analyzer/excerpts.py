@@ -9,6 +9,12 @@ from typing import NamedTuple
 
 from ddp_watch.analyzer.anchors import AnchorFinder
 
+try:
+    # Counting lines with `bytes.count` would take longer than finding every anchor.
+    from stringzilla import count as _count
+except ImportError:
+    _count = bytes.count
+
 BLOCK_BYTES = 512 * 1024
 RADIUS = 8 * 1024
 _EDGE_BYTES = 4 * 1024
@@ -55,7 +61,7 @@ class ExcerptCollector:
                 self._head = self._head or window[:_EDGE_BYTES]
                 self._scan(window, end, self._samples)
                 passed = end - RADIUS
-                self._line += window.count(b"\n", 0, passed)
+                self._line += _count(window, b"\n") - window.count(b"\n", passed)
                 self._offset += passed
                 self._margin = RADIUS
                 del self._buffer[:passed]

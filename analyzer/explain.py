@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from ddp_watch.analyzer.advice import render_advice
 from ddp_watch.analyzer.catalog import Catalog
@@ -18,6 +19,7 @@ from ddp_watch.signatures.causes import CAUSES
 from ddp_watch.signatures.templates import fill
 
 EXCEPTION_SIGNATURE = "python.exception"
+_ALARM = re.compile(r"(?i)^(?!.*closing signal).*?(?:\berror\b|fatal|\bfail|abort|panic|NCCL WARN)")
 _LINE_CHARACTERS = 500
 _MOST_LISTED = 8
 _FATES = {
@@ -152,9 +154,20 @@ def _evidence(root: Suspect, ending: Exit | None, seen: Observations) -> tuple[E
         quotes.append(_quote(root.raised.head))
     if ending and ending.segment and (not quotes or root.cause == "unknown"):
         quotes.append(_quote(ending.segment, ending.column))
+    if root.cause == "unknown" and not root.raised and (not root.finding or root.finding.ending):
+        quotes[:0] = map(_quote, _last_error(seen))
     if not quotes and seen.passages[-1].segments:
         quotes.append(_quote(seen.passages[-1].segments[-1]))
     return tuple(dict.fromkeys(quotes))
+
+
+def _last_error(seen: Observations) -> list[Segment]:
+    """An exit code says little; the last alarming line before it shows which rule is missing."""
+    reports = [ending.segment.order for ending in seen.exits if ending.segment]
+    harmless = {finding.order for finding in seen.findings if finding.rule.role == "harmless"}
+    earlier = [s for passage in seen.passages for s in passage.segments if not reports or s.order < min(reports)]
+    alarming = (s for s in reversed(earlier) if s.kind != "frame" and s.order not in harmless and _ALARM.search(s.text))
+    return list(islice(alarming, 1))
 
 
 def _consequences(verdict: Verdict, exits: Sequence[Exit], first_rank: int | None) -> Iterator[str]:

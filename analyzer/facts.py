@@ -28,6 +28,17 @@ _SYSTEMS = {
     "windows": r"\b[A-Z]:\\|WinError|system error: 100\d\d|\\torch\\|\.exe\b|\b[Oo]n Windows",
     "macos": r"/Users/|/opt/homebrew|nodename nor servname|code: -48\b|rrno:? 48\b",
 }
+# A pattern without a literal start is slow, so these are tried only where one of their words occurs.
+_NEEDS_ONE_OF = {
+    "accelerate": ("accelerate",),
+    "deepspeed": ("deepspeed", "launch.py"),
+    "coqui": ("trainer", "coqpit"),
+    "mpirun": ("mpirun", "mpiexec"),
+    "srun": ("srun", "slurmstepd"),
+    "wsl": ("WSL", "microsoft"),
+    "windows": ("\\", "Win", "system error", ".exe"),
+    "macos": ("/Users/", "homebrew", "nodename", "code: -48", "rrno"),
+}
 _VALUES = (
     r"(?:[Tt]orch(?:[ _]version)?[\"']?(?: is|:|==|-)? ?[\"']?)(?P<torch>[12]\.\d{1,2}\.\d)",
     r"NCCL version (?P<nccl>\d+\.\d+\.\d+)",
@@ -100,4 +111,5 @@ class Surroundings:
 
 
 def _first(table: Mapping[str, str], text: str) -> str | None:
-    return next((name for name, pattern in table.items() if text and re.search(pattern, text)), None)
+    possible = (name for name in table if text and any(word in text for word in _NEEDS_ONE_OF.get(name, [""])))
+    return next((name for name in possible if re.search(table[name], text)), None)

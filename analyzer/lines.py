@@ -2,7 +2,7 @@
 
 import json
 import re
-from itertools import pairwise
+from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
 from ddp_watch.analyzer.excerpts import Excerpt
@@ -28,7 +28,7 @@ _STARTS_AFRESH = re.compile(
 _USUAL_WIDTHS = frozenset({60, 72, 79, 80, 100, 119, 120, 132, 160})
 _NARROWEST = 40
 _LONG_WORD = 16
-_NO_DIGITS = str.maketrans("", "", "0123456789")
+_NEEDS_NO_CARE = bytes([9, 10, 13, *range(32, 127)]).translate(None, b"&\\")
 
 
 class Line(NamedTuple):
@@ -41,19 +41,20 @@ class Line(NamedTuple):
 
 def read_lines(excerpt: Excerpt) -> list[Line]:
     text = _plain(excerpt.data.decode("utf-8", "replace"))
-    lines = []
-    offset = excerpt.offset
-    for number, saved in enumerate(text.split("\n"), excerpt.line):
-        # The first line of an excerpt is cut, and without its start an echoed line could pass for evidence.
-        if number > excerpt.line or not excerpt.offset or len(saved) > 1000:
-            for part in _unpacked(saved):
-                if part:
-                    lines.append(Line(number, offset, part))
-        offset += len(saved) + 1
-    return _unwrapped(lines)
+    saved = text.split("\n")
+    offsets = accumulate((len(line) + 1 for line in saved), initial=excerpt.offset)
+    numbered = list(zip(count(excerpt.line), offsets, saved))
+    # The first line of an excerpt is cut, and without its start an echoed line could pass for evidence.
+    if excerpt.offset and len(saved[0]) <= 1000:
+        del numbered[0]
+    if "\r" in text or '{"' in text or "\\n" in text:
+        numbered = [(number, offset, part) for number, offset, line in numbered for part in _unpacked(line)]
+    return _unwrapped([tuple.__new__(Line, fields) for fields in numbered if fields[2]])  # Line() is slower.
 
 
 def _plain(text: str) -> str:
+    if text.isascii() and not text.encode().translate(None, _NEEDS_NO_CARE) and "033[" not in text and "^[" not in text:
+        return text
     if any(start in text for start in _ESCAPE_STARTS):
         text = _ESCAPES.sub("", text)
     for typeset, plain in _TYPOGRAPHY.items():
@@ -84,33 +85,39 @@ def _json_message(saved: str) -> str | None:
     return None if message is None else message.encode("utf-8", "replace").decode()
 
 
+def _without_digits(text: str) -> bytes:
+    return text.encode().translate(None, b"0123456789")
+
+
 def _wrap_width(lines: list[Line]) -> int | None:
-    width = max((len(line.text) for line in lines), default=0)
+    width = max([len(line.text) for line in lines], default=0)
     full = [(line.text, following.text) for line, following in pairwise(lines) if len(line.text) == width]
     if width not in _USUAL_WIDTHS and (width < _NARROWEST or not _shows_a_wrap(full)):
         return None
     # Text that was wrapped between words fills a line only by chance, and must be joined with a space.
-    return None if sum(_wrapped_at_a_word(*pair, width) for pair in pairwise(lines)) >= len(full) else width
+    # One column short is a hard wrap that has lost its closing space.
+    short = [pair for pair in pairwise(lines) if 1 < width - len(pair[0].text) < _LONG_WORD]
+    is_by_words = len(short) >= len(full) and sum(_wrapped_at_a_word(*pair, width) for pair in short) >= len(full)
+    return None if is_by_words else width
 
 
 def _shows_a_wrap(full: list[tuple[str, str]]) -> bool:
     """Ranks repeat each other, so a log's longest line often occurs several times without any wrap."""
-    if len({text[-_LONG_WORD:].translate(_NO_DIGITS) for text, _ in full}) > 1:
+    if len({_without_digits(text[-_LONG_WORD:]) for text, _ in full}) > 1:
         return True
-    rests = {rest.translate(_NO_DIGITS) for _, rest in full}
+    rests = {_without_digits(rest) for _, rest in full}
     return len(full) > 1 and len(rests) == 1 and not full[0][0].endswith(".")
 
 
 def _wrapped_at_a_word(line: Line, following: Line, width: int) -> bool:
-    # One column short is a hard wrap that has lost its closing space.
-    room = width - len(line.text)
-    if not 1 < room < _LONG_WORD or not following.text[0].isalnum():
-        return False
-    return len(following.text.partition(" ")[0]) >= room and _continues(line.text, following.text)
+    is_too_long = len(following.text.partition(" ")[0]) >= width - len(line.text)
+    return is_too_long and following.text[0].isalnum() and _continues(line.text, following.text)
 
 
 def _unwrapped(lines: list[Line]) -> list[Line]:
     width = _wrap_width(lines)
+    if width is None:
+        return lines
     joined: list[Line] = []
     previous = ""
     for line in lines:
@@ -127,5 +134,5 @@ def _continues(previous: str, text: str) -> bool:
         return False
     # The rest of a wrapped line can look like a short label, such as `3: `, by chance.
     prefix = text[: prefix_length(text)]
-    labelled_alike = previous.translate(_NO_DIGITS).startswith(prefix.translate(_NO_DIGITS))
+    labelled_alike = _without_digits(previous).startswith(_without_digits(prefix))
     return not prefix or (len(prefix) < 7 and not labelled_alike)

@@ -27,10 +27,19 @@ _PATTERNS = (
     r"|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|(?:nvapi|pypi)-[\w-]{30,}|wandb_v1_\w{20,}"
     r"|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]{8,})",
 )
+# Every match of those holds one of these, in lower case, and most text holds none.
+_SIGNS = (
+    *("://", "authorization", "bearer", "token", "secret", "pass", "credential", "key", "sig=", "signature="),
+    *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "sk-", "xox", "akia", "asia", "aiza"),
+    *("nvapi-", "pypi-", "wandb_v1_", "eyj"),
+)
 
 
 def redact(text: str) -> str:
     """The text with tokens, keys and passwords replaced by `MASK`."""
+    lowered = text.lower()
+    if text.isascii() and not any(sign in lowered for sign in _SIGNS):
+        return text
     for pattern in _PATTERNS:
         text = re.sub(pattern, rf"\g<1>{MASK}", text)
     return text

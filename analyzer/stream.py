@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ddp_watch.analyzer.catalog import load_catalog
-from ddp_watch.analyzer.decoding import Transcoder, read_log
+from ddp_watch.analyzer.decoding import Transcoder
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.excerpts import ExcerptCollector
 from ddp_watch.analyzer.explain import explain
 from ddp_watch.analyzer.matching import observe
 from ddp_watch.analyzer.root_cause import judge
+from ddp_watch.analyzer.unpacking import read_log
 
 
 class Analyzer:
@@ -36,7 +37,7 @@ class Analyzer:
 
 
 def diagnose_stream(source: BinaryIO, name: str, rule_folders: Sequence[Path] = ()) -> Diagnosis:
-    """Reads a log, plain or gzipped, to its end. Raises `UnreadableLogError` for binary or damaged data."""
+    """Reads a log, plain or compressed, to its end. Raises `UnreadableLogError` for binary or damaged data."""
     analyzer = Analyzer(rule_folders)
     for chunk in read_log(source, name):
         analyzer.feed(chunk)

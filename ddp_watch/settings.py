@@ -166,3 +166,15 @@ def _read(file: Path) -> dict[str, Any]:
         return dict(tomllib.loads(file.read_text(encoding="utf-8-sig")))
     except (OSError, ValueError) as error:
         raise SettingsError(f"{file} cannot be read: {error}") from None
+
+
+def check_writable(path: Path, what: str) -> None:
+    """Before the work starts, rather than after a week of it. An earlier file stays until the new one is due."""
+    existed = os.path.lexists(path)
+    try:
+        if not path.is_fifo():
+            path.open("a").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise SettingsError(f"cannot write {what} to {path}: {error.strerror}") from None

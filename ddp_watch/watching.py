@@ -1,22 +1,20 @@
 """A watched run as the user asks for it, from the command line or from Python."""
 
 import json
-import os
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from ddp_watch.narration import Narrator
 from ddp_watch.remediate.report import Report
 from ddp_watch.remediate.supervisor import supervise
 from ddp_watch.remediate.verify import NOTHING_SEEN
-from ddp_watch.settings import Settings, SettingsError
+from ddp_watch.settings import Settings, check_writable
 from ddp_watch.store.memory import recall, run_key
 
 
 def watch(command: Sequence[str], settings: Settings) -> Report:
     if settings.report is not None:
-        _check_writable(settings.report)
+        check_writable(settings.report, "the report")
     narrator = Narrator(quiet=settings.quiet)
     started, key = time.time(), run_key(command)
     remembered = [] if settings.no_fix else recall(settings.home, key)
@@ -38,15 +36,3 @@ def watch(command: Sequence[str], settings: Settings) -> Report:
             if not settings.quiet:
                 narrator.note(f"this run is not in the history: {error}")
     return report
-
-
-def _check_writable(path: Path) -> None:
-    """Before the job starts, rather than after a week of training. An earlier report stays until the new one is due."""
-    existed = os.path.lexists(path)
-    try:
-        if not path.is_fifo():
-            path.open("a").close()
-        if not existed:
-            path.unlink()
-    except OSError as error:
-        raise SettingsError(f"cannot write the report to {path}: {error.strerror}") from None

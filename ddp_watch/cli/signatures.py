@@ -1,6 +1,5 @@
 """`ddp-watch signatures`: look at the rules, and test your own."""
 
-import contextlib
 import difflib
 import json
 from collections.abc import Iterator, Sequence
@@ -8,25 +7,17 @@ from pathlib import Path
 
 import click
 
+from ddp_watch.cli.common import explaining_rule_errors
 from ddp_watch.render_diagnosis import printable
 from ddp_watch.rule_cases import read_cases
 from ddp_watch.settings import load_settings
 from ddp_watch.signatures.causes import CAUSES
-from ddp_watch.signatures.errors import RuleError
 from ddp_watch.signatures.loader import RuleSet, load_rules
 from ddp_watch.signatures.models import Advice, Rule
 
 
-@contextlib.contextmanager
-def _explaining_errors() -> Iterator[None]:
-    try:
-        yield
-    except RuleError as error:
-        raise click.UsageError(printable(str(error))) from None
-
-
 def _rules_in_force() -> RuleSet:
-    with _explaining_errors():
+    with explaining_rule_errors():
         return load_rules(load_settings().rules)
 
 
@@ -97,7 +88,7 @@ def test(paths: tuple[Path, ...]) -> int:
     if not folders and not paths:
         raise click.UsageError("nothing to test; name a folder of rules in DDP_WATCH_RULES or ddp-watch.toml")
     rules = {rule.id: rule for rule in _rules_in_force().rules}
-    with _explaining_errors():
+    with explaining_rule_errors():
         cases = [case for path in dict.fromkeys(p.resolve() for p in (*folders, *paths)) for case in read_cases(path)]
     built_in = load_rules().rules
     unexercised = {rule.id for rule in rules.values() if rule not in built_in}

@@ -1,75 +1,106 @@
 """`ddp-watch triage`: diagnose saved logs."""
 
-import json
+import contextlib
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from ddp_watch.analyzer.decoding import BinaryLogError, UnreadableLogError
-from ddp_watch.analyzer.diagnosis import Diagnosis
-from ddp_watch.inputs import STANDARD_INPUT, find_logs
-from ddp_watch.render_diagnosis import printable, render_diagnosis
-from ddp_watch.settings import load_settings
-from ddp_watch.signatures.errors import RuleError
+from ddp_watch.analyzer.catalog import load_catalog
+from ddp_watch.analyzer.unpacking import MOST_EXPANSION
+from ddp_watch.batch import outputs
+from ddp_watch.batch.executors import usable_cores
+from ddp_watch.batch.inputs import Selection, find_logs, join_ranks
+from ddp_watch.batch.page import Page
+from ddp_watch.batch.summary import Summary
+from ddp_watch.batch.triage import run_triage
+from ddp_watch.batch.work import Method, rows_of
+from ddp_watch.cli.common import explaining_rule_errors, selection_options, warn
+from ddp_watch.settings import check_writable, load_settings
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per log.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print one row of CSV per log.")
+@click.option("--each", is_flag=True, help="Print every diagnosis, also of more than 10 logs.")
+@click.option("--html", type=_FILE, help="Also write a page with charts and a table to filter.")
+@click.option("--db", type=_FILE, help="Keep the results in SQLite, and read only what has changed.")
+@selection_options
+@click.option(
+    "--join-ranks", "joins_ranks", is_flag=True, help="Diagnose the ranks of a torchrun log folder as one job."
+)
+@click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Worker processes.  [default: every core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@click.option(
+    "--max-expansion",
+    type=click.IntRange(1),
+    metavar="N",
+    default=MOST_EXPANSION,
+    help=f"Refuse an input that unpacks to over 256 MB and N times its size.  [default: {MOST_EXPANSION}]",
+)
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-def triage(paths: tuple[str, ...], as_json: bool) -> int:
-    """Name the root cause in each log, with evidence and advice.
+def triage(
+    paths: tuple[str, ...],
+    as_json: bool,
+    as_csv: bool,
+    each: bool,
+    html: Path | None,
+    db: Path | None,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    joins_ranks: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    max_expansion: int,
+) -> int:
+    """Name the root cause in each log; of many logs, rank the causes.
 
-    A PATH is a file (plain or gzipped), a folder, or - for standard input.
+    A PATH is a file (plain or compressed), a tar or zip archive, a folder, an fsspec URL, or - for standard input.
     Exits 0 when every input was read, whatever the logs show, and 1 when one was not.
     """
-    rule_folders = load_settings().rules
-    unread: list[str] = []
-
-    def complain(problem: str) -> None:
-        unread.append(problem)
-        _warn(problem)
-
-    shown = 0
-    for log in find_logs(paths, lambda error: complain(f"{error.filename}: {error.strerror}")):
-        try:
-            diagnosis = _diagnose(log.path, rule_folders)
-        except RuleError as error:
-            raise click.UsageError(printable(str(error))) from None
-        except UnreadableLogError as error:
+    if as_json and as_csv:
+        raise click.UsageError("give either --json or --csv")
+    if html is not None:
+        check_writable(html, "the page")
+    method = Method(load_settings().rules, Selection(include, exclude), max_expansion)
+    with explaining_rule_errors():
+        load_catalog(method.rules)  # Once, before any worker is forked.
+    problems: list[str] = []
+    found = find_logs(paths, method.selection, problems.append)
+    own_files = {str(file.absolute()) for file in (html, db) if file}
+    logs = [log for log in dict.fromkeys(join_ranks(found) if joins_ranks else found) if log.location not in own_files]
+    output = outputs.JsonLines() if as_json else outputs.Csv() if as_csv else outputs.Text(each=each)
+    summary, page, binaries = Summary(), Page(), 0
+    sinks = [output.add, summary.add, *[page.add] * (html is not None)]
+    has_bar = not ((as_json or as_csv or each) and sys.stdout.isatty())
+    results = run_triage(logs, method, database=db, cores=jobs or usable_cores(), scheduler=scheduler, bar=has_bar)
+    with contextlib.closing(results):
+        for log, outcome in results:
+            problems += outcome.problems
             # Checkpoints lie beside logs, so one that the user did not name is no failure.
-            if isinstance(error, BinaryLogError) and not log.named:
-                _warn(f"{error}; skipped")
+            if log.named and outcome.binaries and not outcome.logs:
+                problems.append(f"{'standard input' if log.path == '-' else log.path}: a binary file, not a log")
             else:
-                complain(str(error))
+                binaries += outcome.binaries
+            for row in rows_of(log, outcome):
+                for sink in sinks:
+                    sink(row)
+    output.finish(summary)
+    if html is not None:
+        try:
+            html.write_text(page.render(summary), encoding="utf-8", newline="\n")
         except OSError as error:
-            complain(f"{log.path}: {error.strerror or error}")
-        else:
-            _show(log.path, diagnosis, as_json=as_json, first=not shown)
-            shown += 1
-    if not shown and not unread:
-        _warn("found no logs")
-    return int(bool(unread))
+            problems.append(f"cannot write the page to {html}: {error.strerror}")
+    return _conclude(problems, binaries, summary.total)
 
 
-def _diagnose(path: str, rule_folders: Sequence[Path]) -> Diagnosis:
-    # Imported late, so that `ddp-watch --help` does not load the rules' libraries.
-    from ddp_watch.analyzer.stream import diagnose_file, diagnose_stream
-
-    if path == STANDARD_INPUT:
-        return diagnose_stream(sys.stdin.buffer, "standard input", rule_folders)
-    return diagnose_file(Path(path), rule_folders)
-
-
-def _show(path: str, diagnosis: Diagnosis, *, as_json: bool, first: bool) -> None:
-    if as_json:
-        click.echo(json.dumps({"path": path, **diagnosis.to_dict()}))
-        return
-    text = "\n" * (not first) + render_diagnosis(path, diagnosis)
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo(text.encode(encoding, "replace").decode(encoding))
-
-
-def _warn(message: str) -> None:
-    click.echo(f"ddp-watch: {printable(message)}", err=True)
+def _conclude(problems: list[str], binaries: int, logs: int) -> int:
+    for problem in problems:
+        warn(problem)
+    if binaries:
+        warn(f"skipped {binaries} binary file{'s' * (binaries > 1)}")
+    if not logs and not problems:
+        warn("found no logs")
+    return int(bool(problems))

@@ -1,10 +1,11 @@
 """Writes and reads runs, and the fixes that they verified."""
 
+import contextlib
 import json
 import os
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,35 @@ from sqlite_utils import Database
 
 from ddp_watch.analyzer.redact import redact_arguments
 from ddp_watch.remediate.report import Report
-from ddp_watch.store import FILE_NAME
-from ddp_watch.store.database import transaction
+from ddp_watch.store import FILE_NAME, SCHEMA_VERSION
+from ddp_watch.store.database import Schema, connect, writing
 from ddp_watch.store.memory import is_memorable, serialise
 
 Row = dict[str, Any]
+
+
+def _create_tables(db: Database) -> None:
+    place = {"host": str, "folder": str, "command": str}
+    run = {"started": str, "seconds": float, "outcome": str, "exit_code": int, "verification": str, "device": str}
+    db.table("runs").create({"id": int, **place, **run}, pk="id")
+    attempt = {"command": str, "exit_code": int, "cause": str, "diagnosis": str, "fixes": str, "log": str}
+    db.table("attempts").create(
+        {"run_id": int, "number": int, **attempt}, pk=("run_id", "number"), foreign_keys=[("run_id", "runs", "id")]
+    )
+    fix = {"run_key": str, "cause": str, "change": str, "verified": str, "fix": str}
+    db.table("fixes").create({"id": int, **place, **fix}, pk="id")
+    db.table("fixes").create_index(["run_key", "cause"], unique=True)
+
+
+SCHEMA = Schema(0x44445748, [_create_tables])
+assert len(SCHEMA.migrations) == SCHEMA_VERSION
+
+
+@contextlib.contextmanager
+def transaction(home: Path) -> Iterator[Database]:
+    home.mkdir(0o700, parents=True, exist_ok=True)
+    with connect(home / FILE_NAME, SCHEMA) as db, writing(db):
+        yield db
 
 
 def _stamp(seconds: float) -> str:

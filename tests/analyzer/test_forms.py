@@ -147,7 +147,7 @@ def test_gzip_is_read_through_all_its_members():
 
 
 def test_truncated_gzip_is_refused():
-    with pytest.raises(UnreadableLogError, match="damaged gzip"):
+    with pytest.raises(UnreadableLogError, match="truncated or damaged"):
         diagnose_bytes(gzip.compress(TRAINING.encode())[:-200])
 
 

@@ -33,7 +33,7 @@ def test_folder_is_read_in_order_and_its_binaries_are_skipped(triage, tmp_path):
     assert [(row["path"].replace("\\", "/"), row["cause"]) for row in rows(done)] == [
         ("a.log", "none"), ("b.log", "port-in-use"), ("old/a.log.gz", "port-in-use"),
     ]  # fmt: skip
-    assert (done.returncode, done.stderr.strip()) == (0, b"ddp-watch: model.pt: a binary file, not a log; skipped")
+    assert (done.returncode, done.stderr.strip()) == (0, b"ddp-watch: skipped 1 binary file")
 
 
 def test_standard_input_gives_the_public_fields(triage):

@@ -9,7 +9,7 @@ from harness import on_url, unused_port
 
 from ddp_watch import Attempt, Report, Verification
 from ddp_watch.remediate.logs import prune
-from ddp_watch.store import database
+from ddp_watch.store import database, history
 from ddp_watch.store.history import recent_runs, record
 
 BAD = {"GLOO_SOCKET_IFNAME": "absent0"}
@@ -60,6 +60,7 @@ def test_an_unusable_database_is_left_alone_and_the_job_runs(box, kind):
     path = box.folder / "state/history.db"
     path.parent.mkdir()
     if kind == "newer":
+        record(path.parent, REPORT, ["a"], "key", time.time())
         sqlite3.connect(path).execute("PRAGMA user_version = 99").connection.close()
     else:
         path.write_bytes(b"not a database" * 100)
@@ -76,11 +77,12 @@ def test_a_migration_keeps_the_rows_and_a_failed_one_changes_nothing(tmp_path, m
     def add_column(db):
         db.table("runs").add_column("note", str)
 
-    monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, add_column, lambda db: db.execute("nonsense")])
+    steps = [*history.SCHEMA.migrations, add_column, lambda db: db.execute("nonsense")]
+    monkeypatch.setattr(history, "SCHEMA", database.Schema(history.SCHEMA.application_id, steps))
     with pytest.raises(database.StoreError):
         recent_runs(tmp_path, 9)
     assert sqlite3.connect(tmp_path / "history.db").execute("PRAGMA user_version").fetchone() == (1,)
-    database.MIGRATIONS.pop()
+    steps.pop()
     assert [(run["command"], run["note"]) for run in recent_runs(tmp_path, 9)] == [(["a"], None)]
 
 

@@ -1,0 +1,158 @@
+"""Streams logs out of compressed files and archives. Nothing is unpacked to disk."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import sys
+import tarfile
+import time
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from ddp_watch.analyzer.decoding import SNIFF_BYTES, BinaryLogError, UnreadableLogError, is_binary
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+# Training logs shrink 5 to 50 times, and gzip shrinks even one repeated line less than this.
+MOST_EXPANSION = 1000
+_ALWAYS_ALLOWED_BYTES = 256 << 20
+_READ_BYTES = 256 * 1024
+_COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+    b"\xfd7zXZ\0": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
+
+
+class ExpansionError(UnreadableLogError):
+    """The input expands far more than any log does."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A log. `member` is its name within an archive, else empty. Read `chunks` before asking for the next."""
+
+    member: str
+    modified: float | None
+    chunks: Iterator[bytes]
+
+
+class _Stream(io.RawIOBase):
+    """Lets its first bytes be looked at, though a pipe cannot seek, and tells `count` how much is read."""
+
+    def __init__(self, source: Any, count: Callable[[int], None]) -> None:
+        self._source, self._count = source, count
+        self.head = b""
+        while len(self.head) < SNIFF_BYTES and (more := source.read(SNIFF_BYTES - len(self.head))):
+            self.head += more
+        self._unread = io.BytesIO(self.head)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        data: bytes = self._unread.read(size) or self._source.read(size)
+        if len(data) < size and (rest := self._source.read(size - len(data))):
+            data += rest
+        self._count(len(data))
+        return data
+
+
+class _Budget:
+    def __init__(self, name: str, most: float) -> None:
+        self._name, self._most = name, most
+        self.packed = self._expanded = 0
+
+    def pack(self, count: int) -> None:
+        self.packed += count
+
+    def expand(self, count: int) -> None:
+        self._expanded += count
+        if self._expanded > max(_ALWAYS_ALLOWED_BYTES, self._most * self.packed):
+            raise ExpansionError(f"{self._name}: refused, since it expands more than {self._most:g} times")
+
+
+@contextlib.contextmanager
+def _naming_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, OSError) as error:
+        if getattr(error, "errno", None) is not None:  # bzip2 reports damage as an OSError without a number.
+            raise
+        raise UnreadableLogError(f"{name}: truncated or damaged ({error})") from None
+
+
+def _decompressed(stream: _Stream, budget: _Budget) -> _Stream:
+    opener = next((opener for magic, opener in _COMPRESSIONS.items() if stream.head.startswith(magic)), None)
+    return _Stream(opener(stream), budget.expand) if opener else stream
+
+
+def _chunks(stream: _Stream, name: str, budget: _Budget | None = None) -> Iterator[bytes]:
+    with _naming_damage(name):
+        stream = _decompressed(stream, budget) if budget else stream
+        if is_binary(stream.head):
+            raise BinaryLogError(f"{name}: a binary file, not a log")
+        while chunk := stream.read(_READ_BYTES):
+            yield chunk
+
+
+def read_log(source: BinaryIO, name: str) -> Iterator[bytes]:
+    """The chunks of one log, which may be compressed. Raises `UnreadableLogError`, which names it."""
+    budget = _Budget(name, MOST_EXPANSION)
+    return _chunks(_Stream(source, budget.pack), name, budget)
+
+
+def read_entries(source: BinaryIO, name: str, most_expansion: float = MOST_EXPANSION) -> Iterator[Entry]:
+    """The input itself, or the files in it. An archive within an archive is binary, like any other."""
+    budget = _Budget(name, most_expansion)
+    with _naming_damage(name):
+        stream = _decompressed(_Stream(source, budget.pack), budget)
+        # Checkpoints are zip files too, so here the name must agree.
+        if stream.head.startswith(b"PK") and name.lower().endswith(".zip") and source.seekable():
+            yield from _zip_entries(source, name, budget)
+        elif stream.head[257:263] in (b"ustar\0", b"ustar "):
+            yield from _tar_entries(stream, name, budget)
+        else:
+            yield Entry("", None, _chunks(stream, name))
+
+
+def _tar_entries(stream: _Stream, name: str, budget: _Budget) -> Iterator[Entry]:
+    archive: Any
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        while (member := archive.next()) is not None:
+            archive.members.clear()
+            if member.isfile():
+                # Only a sparse file is larger than what was read for it.
+                content = _Stream(archive.extractfile(member), budget.expand if member.issparse() else lambda _: None)
+                yield Entry(member.name, member.mtime, _chunks(content, f"{name}::{member.name}", budget))
+
+
+def _zip_entries(source: BinaryIO, name: str, budget: _Budget) -> Iterator[Entry]:
+    budget.packed = source.seek(0, io.SEEK_END)
+    with zipfile.ZipFile(source) as archive:
+        budget.expand(sum(member.file_size for member in archive.infolist()))  # No more than this is ever read.
+        for member in archive.infolist():
+            if not member.is_dir():
+                modified = time.mktime((*member.date_time, 0, 0, -1))
+                yield Entry(member.filename, modified, _zip_chunks(archive, member, name, budget))
+
+
+def _zip_chunks(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, budget: _Budget) -> Iterator[bytes]:
+    name = f"{name}::{member.filename}"
+    with _naming_damage(name):
+        try:
+            content = archive.open(member)
+        except (RuntimeError, NotImplementedError):
+            raise UnreadableLogError(f"{name}: encrypted, or compressed by an unknown method") from None
+        with content:
+            yield from _chunks(_Stream(content, lambda _: None), name, budget)

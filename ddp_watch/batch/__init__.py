@@ -1,0 +1,1 @@
+"""Triage of many logs: finding them, diagnosing them on every core, and summing them up."""

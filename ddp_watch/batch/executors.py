@@ -1,0 +1,133 @@
+"""Spreads batches of inputs over this machine's cores, or over a Dask cluster."""
+
+import contextlib
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+import click
+
+from ddp_watch.analyzer.catalog import load_catalog
+from ddp_watch.analyzer.redact import redact
+from ddp_watch.batch.inputs import LogInput
+from ddp_watch.batch.work import Method, Outcome, diagnose_batch, fingerprint
+
+Batch = Sequence[LogInput]
+Results = Iterator[tuple[Batch, list[Outcome]]]
+
+_MOST_FILES, _MOST_BYTES = 100, 16 << 20
+_CONNECT_SECONDS = 15
+_LOADED: dict[tuple[Path, ...], str] = {}  # On a Dask worker, the fingerprint that its rules were loaded under.
+
+
+def usable_cores() -> int:
+    """Under Slurm or taskset, fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def make_batches(logs: Sequence[LogInput]) -> list[Batch]:
+    batches: list[list[LogInput]] = []
+    size = 0
+    for log in logs:
+        if not batches or len(batches[-1]) == _MOST_FILES or size + log.size > _MOST_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(log)
+        size += log.size
+    return list(batches)
+
+
+def in_this_process(batches: Sequence[Batch], method: Method) -> Results:
+    return (([log], diagnose_batch([log], method)) for batch in batches for log in batch)
+
+
+@contextlib.contextmanager
+def on_cores(batches: Sequence[Batch], method: Method, cores: int) -> Iterator[Results]:
+    if min(cores, len(batches)) <= 1:
+        yield in_this_process(batches, method)
+        return
+    pool = ProcessPoolExecutor(min(cores, len(batches)), initializer=_start_worker)
+    futures = {pool.submit(diagnose_batch, batch, method): batch for batch in batches}
+
+    def results() -> Results:
+        for future in as_completed(futures):
+            batch = futures.pop(future)
+            is_lost = isinstance(future.exception(), BrokenProcessPool)
+            yield batch, _lost(batch, "a worker process was killed") if is_lost else future.result()
+
+    try:
+        yield results()
+    finally:
+        for worker in multiprocessing.active_children() if futures else ():
+            worker.kill()  # It may be gigabytes from the end of its file.
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    gc.freeze()  # The rules stay, so the collector need not look at them again and again.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _lost(batch: Batch, reason: str) -> list[Outcome]:
+    return [Outcome(problems=[f"{log.path}: not read, since {reason}"], is_final=False) for log in batch]
+
+
+@contextlib.contextmanager
+def on_dask(batches: Sequence[Batch], method: Method, address: str) -> Iterator[Results]:
+    """Dask itself runs a lost worker's batches again elsewhere."""
+    try:
+        import distributed
+    except ImportError:
+        raise click.UsageError("--scheduler needs Dask: pip install 'ddp-watch[dask]'") from None
+    try:
+        # A client that fails on its address takes half a minute to clean up.
+        distributed.comm.get_address_host_port(address)
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise click.ClickException(redact(f"cannot reach the scheduler at {address}: {error}")) from None
+    with client:
+        if not client.nthreads():
+            click.echo("ddp-watch: waiting for a Dask worker", err=True)
+        expected = fingerprint(method)
+        futures = {client.submit(_on_worker, _Sealed(batch), method, expected, pure=False): batch for batch in batches}
+
+        def results() -> Results:
+            for future in distributed.as_completed(list(futures), loop=client.loop):
+                batch = futures.pop(future)
+                try:
+                    outcomes = future.result()
+                except Exception as error:
+                    outcomes = _lost(batch, f"its worker failed: {error}")
+                yield batch, outcomes
+
+        yield results()
+
+
+class _Sealed:
+    """Keeps Dask from searching every input for tasks of its own."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+
+def _on_worker(sealed: _Sealed, method: Method, expected: str) -> list[Outcome]:
+    fingerprint.cache_clear()  # The worker outlives the rule files.
+    if fingerprint(method) != expected:
+        return _lost(sealed.batch, "its worker has other rules, or another version of ddp-watch")
+    if _LOADED.setdefault(method.rules, expected) != expected:
+        load_catalog.cache_clear()
+        _LOADED[method.rules] = expected
+    return diagnose_batch(sealed.batch, method)

@@ -1,0 +1,148 @@
+"""Finds the logs that a user's paths and URLs stand for."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from fnmatch import fnmatch
+from itertools import groupby
+from typing import Any
+
+from ddp_watch.analyzer.redact import redact
+
+STANDARD_INPUT = "-"
+_URL = re.compile(r"[a-z][a-z0-9+]+(://|::)")
+_ARCHIVE = re.compile(r"(?i)\.(zip|t[gx]z|tbz2?|tar(\.\w+)?)$")
+_RANK_FILE = re.compile(r"(.*[/\\]attempt_\d+)[/\\](\d+)[/\\](?:stdout\.log|stderr\.log|error\.json)")
+
+
+@dataclass(frozen=True, slots=True)
+class LogInput:
+    """`path` is what to show, and `location` what to open. `stamp` changes with the content; None where unknown.
+
+    `named` is false for a file that was only found in a folder. `parts` are the files of one job's ranks.
+    `identity` stays with a local file when it is renamed.
+    """
+
+    path: str
+    location: str
+    named: bool = True
+    size: int = 0
+    modified: float | None = None
+    stamp: str | None = None
+    parts: tuple["LogInput", ...] = ()
+    identity: str | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A glob matches a file's name, or the end of its path below the folder or archive."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def admits(self, relative: str) -> bool:
+        parts = [part for part in re.split(r"[/\\]", relative) if part not in ("", ".", "..")]
+        leading = ["/".join(parts[: end + 1]) for end in range(len(parts))]
+        if any(part.startswith(".") for part in parts) or any(_matches(path, self.exclude) for path in leading):
+            return False
+        return not self.include or _matches("/".join(parts), self.include) or _ARCHIVE.search(relative) is not None
+
+
+def _matches(path: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatch(path, glob) or fnmatch(path, f"*/{glob.removeprefix('**/')}") for glob in globs)
+
+
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None and not os.path.exists(path)
+
+
+def find_logs(paths: Iterable[str], selection: Selection, complain: Callable[[str], None]) -> Iterator[LogInput]:
+    """Each path in the order given, and a folder's files sorted by name, without hidden ones."""
+    for path in dict.fromkeys(paths):
+        if path == STANDARD_INPUT:
+            yield LogInput(path, path)
+        elif is_url(path):
+            yield from _find_remote(path, selection, complain)
+        elif os.path.isdir(path):
+            yield from _walk(path, selection, complain)
+        else:
+            yield from _local(path, True, complain)
+
+
+def _walk(root: str, selection: Selection, complain: Callable[[str], None]) -> Iterator[LogInput]:
+    excluding = replace(selection, include=())
+    for folder, folders, files in os.walk(root, onerror=lambda error: complain(f"{error.filename}: {error.strerror}")):
+        below, shown = folder[len(root) :], os.path.normpath(folder)
+        folders[:] = sorted(name for name in folders if excluding.admits(f"{below}/{name}"))
+        for name in sorted(files):
+            if selection.admits(f"{below}/{name}"):
+                yield from _local(name if shown == "." else os.path.join(shown, name), False, complain)
+
+
+def _local(path: str, named: bool, complain: Callable[[str], None]) -> Iterator[LogInput]:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        complain(f"{path}: {error.strerror}")
+        return
+    if stat.S_ISREG(status.st_mode):
+        stamp = f"{status.st_size}:{status.st_mtime_ns}"
+        identity = f"{status.st_dev}:{status.st_ino}"
+        yield LogInput(path, os.path.abspath(path), named, status.st_size, status.st_mtime, stamp, identity=identity)
+    elif named:  # A pipe or a device would block, unless the user meant it.
+        yield LogInput(path, path)
+
+
+def _find_remote(url: str, selection: Selection, complain: Callable[[str], None]) -> Iterator[LogInput]:
+    try:
+        from fsspec.core import url_to_fs
+
+        system, root = url_to_fs(url)
+        named = system.isfile(root)
+        found = {root: system.info(root)} if named else system.find(root, detail=True)
+        if not found and not system.exists(root):
+            raise FileNotFoundError("no such file or folder")
+    except Exception as error:  # Each file system has errors of its own.
+        hint = "; URLs need: pip install 'ddp-watch[dask]'" if getattr(error, "name", "") == "fsspec" else ""
+        complain(redact(f"{url}: {error}{hint}"))
+        return
+    first, separator, inner = url.partition("::")
+    for name, info in sorted(found.items()):
+        below = name[len(root) :].lstrip("/")
+        if named or selection.admits(below):
+            location = url if named else f"{first}{'/' * (not first.endswith('/'))}{below}{separator}{inner}"
+            modified, version = _time_of(info), info.get("ETag") or info.get("etag")
+            stamp = f"{info.get('size')}:{version or modified}" if version or modified else None
+            yield LogInput(redact(location), location, named, info.get("size") or 0, modified, stamp)
+
+
+def _time_of(info: dict[str, Any]) -> float | None:
+    for value in map(info.get, ("mtime", "LastModified", "last_modified")):
+        if isinstance(value, datetime | float | int):
+            return value.timestamp() if isinstance(value, datetime) else value
+    return None
+
+
+def rank_of(path: str) -> str | None:
+    match = _RANK_FILE.fullmatch(path)
+    return match[2] if match else None
+
+
+def join_ranks(logs: Iterable[LogInput]) -> Iterator[LogInput]:
+    """Makes one input of the files under each `attempt_N` folder of torchrun's."""
+
+    def attempt(path: str) -> str | None:
+        return match[1] if (match := _RANK_FILE.fullmatch(path)) else None
+
+    for location, group in groupby(logs, lambda log: attempt(log.location)):
+        files = list(group)
+        if location is None:
+            yield from files
+            continue
+        parts = tuple(sorted(files, key=lambda log: log.modified or 0))  # The first to fail stopped writing first.
+        stamps = [part.stamp or "" for part in parts]
+        size, stamp = sum(part.size for part in parts), ",".join(stamps) if all(stamps) else None
+        yield LogInput(attempt(parts[0].path) or location, location, False, size, parts[-1].modified, stamp, parts)

@@ -1,0 +1,150 @@
+"""Diagnoses inputs. This is all that runs in a worker, whether a local process or Dask's."""
+
+import contextlib
+import hashlib
+import json
+import sys
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ddp_watch.analyzer import stream
+from ddp_watch.analyzer.decoding import BinaryLogError, UnreadableLogError
+from ddp_watch.analyzer.redact import redact
+from ddp_watch.analyzer.stream import Analyzer
+from ddp_watch.analyzer.unpacking import ExpansionError, read_entries, read_log
+from ddp_watch.batch.inputs import STANDARD_INPUT, LogInput, Selection, is_url, rank_of
+from ddp_watch.signatures import loader
+
+
+@dataclass(frozen=True)
+class Method:
+    """All that a diagnosis depends on besides the log."""
+
+    rules: tuple[Path, ...]
+    selection: Selection
+    most_expansion: float
+
+
+@cache
+def fingerprint(method: Method) -> str:
+    """Changes with the rules, the analyzer's code, or a setting."""
+    digest = hashlib.sha256(repr((method.selection, method.most_expansion)).encode())
+    for folder in (Path(loader.__file__).parent, Path(stream.__file__).parent, *method.rules):
+        for file in sorted([*folder.rglob("*.toml"), *folder.glob("*.py")]):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What came of one input. Each of `logs` is a member's name and its diagnosis as JSON, which is compact to hold.
+
+    `is_final` is false where reading it again might go better.
+    """
+
+    logs: list[tuple[str, str]] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    binaries: int = 0
+    is_final: bool = True
+
+
+def rows_of(log: LogInput, outcome: Outcome) -> Iterator[dict[str, Any]]:
+    """The form that `triage --json` prints."""
+    for member, diagnosis in outcome.logs:
+        yield {"path": f"{log.path}::{member}" if member else log.path, **json.loads(diagnosis)}
+
+
+def diagnose_batch(logs: Sequence[LogInput], method: Method) -> list[Outcome]:
+    return [_diagnose(log, method) for log in logs]
+
+
+def _diagnose(log: LogInput, method: Method) -> Outcome:
+    outcome = Outcome()
+    Analyzer(method.rules)  # A bad rule file is the user's to hear of, not one log's problem.
+    try:
+        if log.parts:
+            outcome.logs.append(("", _as_json(_diagnose_job(log, method), log.modified)))
+        else:
+            _diagnose_entries(log, method, outcome)
+    except UnreadableLogError as error:
+        outcome.problems.append(str(error))
+    except Exception as error:  # One input, whatever is wrong with it or its file system, must not end the rest.
+        outcome.problems.append(redact(f"{log.path}: {getattr(error, 'strerror', None) or repr(error)}"))
+        outcome.is_final = False
+    return outcome
+
+
+@contextlib.contextmanager
+def _open(log: LogInput) -> Iterator[BinaryIO]:
+    if log.location == STANDARD_INPUT:
+        yield sys.stdin.buffer
+    elif is_url(log.location):
+        from fsspec.core import url_to_fs
+
+        system, path = url_to_fs(log.location)
+        with system.open(path, "rb") as remote:
+            yield remote
+    else:
+        with open(log.location, "rb") as local:
+            yield local
+
+
+def _diagnose_entries(log: LogInput, method: Method, outcome: Outcome) -> None:
+    with _open(log) as source:
+        name = "standard input" if log.path == STANDARD_INPUT else log.path
+        for entry in read_entries(source, name, method.most_expansion):
+            if entry.member and not method.selection.admits(entry.member):
+                continue
+            try:
+                diagnosis = _analyse(entry.chunks, method)
+            except ExpansionError:
+                raise
+            except BinaryLogError:
+                outcome.binaries += 1
+            except UnreadableLogError as error:
+                outcome.problems.append(str(error))
+            else:
+                outcome.logs.append((entry.member, _as_json(diagnosis, entry.modified or log.modified)))
+
+
+def _analyse(chunks: Iterable[bytes], method: Method) -> dict[str, Any]:
+    analyzer = Analyzer(method.rules)
+    for chunk in chunks:
+        analyzer.feed(chunk)
+    return analyzer.finish().to_dict()
+
+
+def _diagnose_job(log: LogInput, method: Method) -> dict[str, Any]:
+    """Reads the ranks' files as one log, labelled as `torchrun --tee` would. Evidence names its own file."""
+    first_lines: list[int] = []
+
+    def chunks() -> Iterator[bytes]:
+        line = 1
+        for part in log.parts:
+            first_lines.append(line)
+            label = f"\n[default{rank_of(part.location)}]:".encode()
+            yield label[1:]
+            with _open(part) as source:
+                for chunk in read_log(source, part.path):
+                    line += chunk.count(b"\n")
+                    yield chunk.replace(b"\n", label)
+            line += 1
+            yield b"\n"
+
+    diagnosis = _analyse(chunks(), method)
+    for item in diagnosis["evidence"]:
+        index = max(bisect_right(first_lines, item["line"]) - 1, 0)
+        item.update(line=item["line"] - first_lines[index] + 1, file=log.parts[index].location[len(log.location) + 1 :])
+    return diagnosis
+
+
+def _as_json(diagnosis: dict[str, Any], modified: float | None) -> str:
+    when = None
+    with contextlib.suppress(OverflowError, ValueError, OSError):
+        when = None if modified is None else datetime.fromtimestamp(modified, timezone.utc).isoformat("T", "seconds")
+    return json.dumps({**diagnosis, "modified": when})

@@ -1,0 +1,30 @@
+"""What several subcommands share."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import click
+
+from ddp_watch.render_diagnosis import printable
+from ddp_watch.signatures.errors import RuleError
+
+_Command = TypeVar("_Command", bound=Callable[..., object])
+
+
+def warn(message: str) -> None:
+    click.echo(f"ddp-watch: {printable(message)}", err=True)
+
+
+@contextlib.contextmanager
+def explaining_rule_errors() -> Iterator[None]:
+    try:
+        yield
+    except RuleError as error:
+        raise click.UsageError(printable(str(error))) from None
+
+
+def selection_options(command: _Command) -> _Command:
+    include = click.option("--include", metavar="GLOB", multiple=True, help="In folders, read only such files.")
+    exclude = click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out such files and folders.")
+    return include(exclude(command))
