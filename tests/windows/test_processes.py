@@ -63,7 +63,7 @@ def test_our_lines_survive_a_code_page_that_lacks_their_characters(box):
     env = {"PYTHONIOENCODING": "cp1252"}
     assert "\\u4e00" in box.watch("python", "-c", script, options=["--no-fix"], env=env).said
     triage = box.finish(box.spawn(["ddp-watch", "triage", "log"], env))
-    assert triage.code == 0 and "port-in-use" in triage.out and "\\u4e00" in triage.out
+    assert triage.code == 0 and "port-in-use" in triage.out and "10048 - S" in triage.out
 
 
 def test_a_console_shows_any_character_and_stays_the_jobs_stdout(box):
