@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from .jobs import Job, Member
 
+_OWN_STORE = "own store"
 _SIBLING_SECONDS = 1.0
 _LOADING_SECONDS = 15.0  # By then, ranks that were started together have all loaded torch.
 
@@ -32,17 +33,38 @@ class Grouping:
         return len(self.children[member.ppid]) <= job.world_size
 
     def enlist(self, member: Member, key: tuple[object, ...], world_size: int | None, now: float) -> None:
-        previous = self.job_of(member)
-        if previous is not None and member in previous.ranks:
-            previous.ranks.remove(member)
-            if not previous.members:
-                self.jobs.remove(previous)
+        self._withdraw(member)
         self._dismiss_helpers(member)
         job = self._launched_job(member, world_size, now) or self._job_with_room(member, key)
         if job is None:
             job = Job(key, now, world_size)
             self.jobs.append(job)
         job.ranks.append(member)
+
+    def _withdraw(self, member: Member) -> None:
+        job = self.job_of(member)
+        if job is not None and member in job.ranks:
+            job.ranks.remove(member)
+            if not job.members:
+                self.jobs.remove(job)
+
+    def enlist_at_store(self, member: Member, port: int, world_size: int, now: float) -> None:
+        """Ranks that build their own store can hang in it, before any has said which rank it is."""
+        if self.job_of(member) is not None or any(
+            job.launcher and job.launcher.pid == member.ppid for job in self.jobs
+        ):
+            return
+        key = (_OWN_STORE, port, world_size)
+        job = next((job for job in self.jobs if job.key == key and not job.is_complete and not job.is_over), None)
+        if job is None:
+            job = Job(key, now, world_size)
+            self.jobs.append(job)
+        job.ranks.append(member)
+
+    def release_from_store(self, member: Member) -> None:
+        job = self.job_of(member)
+        if job is not None and job.key is not None and job.key[0] == _OWN_STORE and job.verdict is None:
+            self._withdraw(member)
 
     def enlist_alone(self, member: Member, now: float) -> None:
         self._dismiss_helpers(member)

@@ -87,14 +87,18 @@ class Roster:
     def _on_store_opening(self, member: Member, event: Event) -> None:
         call = StoreCall(str(event["host"]), int(event["port"]), event["serves"], event["time"], event["frames"])
         member.stores = [*member.stores[-7:], call]
+        if (event["world_size"] or 0) > 0:
+            self.grouping.enlist_at_store(member, call.port, event["world_size"], event["time"])
 
     def _on_store_open(self, member: Member, event: Event) -> None:
         for call in member.stores[-1:]:
             call.is_open, call.port = True, int(event["port"])
+        self.grouping.release_from_store(member)
 
     def _on_store_error(self, member: Member, event: Event) -> None:
         for call in member.stores[-1:]:
             call.error = member.caught = event["error"]
+        self.grouping.release_from_store(member)
 
     def _on_joining(self, member: Member, event: Event) -> None:
         member.rank, member.backend = event["rank"], event["backend"]
