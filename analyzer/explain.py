@@ -35,7 +35,9 @@ _RANK_IN_MESSAGE = re.compile(r"\[(?:PG [^\]]{0,60})?Rank (\d{1,7})\]")
 _HOST_IN_MESSAGE = re.compile(r"([\w.-]{1,64}):\d+:\d+ \[\d+\] ")
 
 
-def explain(verdict: Verdict, seen: Observations, catalog: Catalog, command: Sequence[str]) -> Diagnosis:
+def explain(
+    verdict: Verdict, seen: Observations, catalog: Catalog, command: Sequence[str], remarks: str = ""
+) -> Diagnosis:
     root = verdict.root
     harmless = tuple(_harmless(verdict))[:_MOST_LISTED]
     if root.cause == "none":
@@ -51,7 +53,7 @@ def explain(verdict: Verdict, seen: Observations, catalog: Catalog, command: Seq
     values = details | validated({"rank": str(rank), "host": host or ""})
     rule = root.finding.rule if root.finding else None
     entries = (*(rule.advice if rule else ()), *catalog.advice.get(root.cause, ()))
-    advice = render_advice(entries, values, Surroundings(text, command))
+    advice = render_advice(entries, values, Surroundings(text, command, remarks))
     return Diagnosis(
         cause=root.cause,
         confidence="low" if root.cause == "unknown" else root.confidence,

@@ -44,6 +44,13 @@ _VALUES = (
     r"NCCL version (?P<nccl>\d+\.\d+\.\d+)",
     r"(?:NCCL version [\d.]+\+cuda|nvidia.nccl.cu|[Tt]orch[ =-]+[\d.]+\+cu|(?i:cuda version is ))(?P<nccl_cuda>1\d)",
 )
+# People write less exactly than programs do.
+_STATED_SYSTEMS = {
+    "linux": r"(?i)\b(?:linux|ubuntu|debian|centos|rhel|fedora|colab)\b",
+    "windows": r"(?i)\bwin(?:dows|1[01])\b|\b[A-Z]:\\",
+    "macos": r"(?i)\bmac(?: ?os|book)\b|\bdarwin\b",
+}
+_STATED_TORCH = r"(?i)(?<!in py)(?<!in )torch(?: version)?(?: is|:|==)? ?v?(?P<torch>[12]\.\d{1,2})\b"
 _BOOTSTRAP = re.compile(r"Bootstrap ?: Using (?:\[0\])?(?P<interface>[\w.-]+):")
 _STORE = re.compile(
     r"(?:address(?:es)? of|to connect to) \((?P<address>[^\s,]+), (?P<port>\d+)\)"
@@ -85,8 +92,9 @@ def network_values(text: str, cause: str) -> dict[str, str]:
 class Surroundings:
     """Each fact costs a search of the text, so only those that the advice asks for are looked up."""
 
-    def __init__(self, text: str, command: Sequence[str]) -> None:
+    def __init__(self, text: str, command: Sequence[str], remarks: str = "") -> None:
         self._text = text
+        self._remarks = remarks
         self._command = " ".join(command)
 
     def lookup(self, names: set[str]) -> dict[str, str]:
@@ -94,6 +102,8 @@ class Surroundings:
         for name, table in (("launcher", _LAUNCHERS), ("framework", _FRAMEWORKS), ("os", _SYSTEMS)):
             if name in names and (value := _first(table, self._command) or _first(table, self._text)):
                 found[name] = value
+        if self._remarks:
+            found = self._stated(names) | found
         system = found.setdefault("os", "linux")
         found["loopback"] = {"windows": "Loopback Pseudo-Interface 1", "macos": "lo0"}.get(system, "lo")
         for name, pattern in zip(("torch", "nccl", "nccl_cuda"), _VALUES, strict=True):
@@ -101,11 +111,25 @@ class Surroundings:
                 found[name] = match[name]
         return found
 
+    def _stated(self, names: set[str]) -> dict[str, str]:
+        """What the remarks say, for where the log is silent."""
+        stated = {"launcher": _first(_LAUNCHERS, self._remarks), "framework": _first(_FRAMEWORKS, self._remarks)}
+        for pattern in (_STATED_TORCH, *_VALUES):
+            if match := re.search(pattern, self._remarks):
+                stated |= match.groupdict()
+        systems = [name for name, pattern in _STATED_SYSTEMS.items() if re.search(pattern, self._remarks)]
+        if re.search(_SYSTEMS["wsl"], self._remarks):
+            stated["os"] = "wsl"
+        elif len(systems) == 1 and 'File "/' not in self._text:  # A job can run on another computer than its owner's.
+            stated["os"] = systems[0]
+        return {name: value for name, value in stated.items() if value and name in names}
+
     def shell(self, system: str) -> str:
         if system != "windows":
             return "posix"
         powershell = re.search(
-            r"\bPS [A-Z]:\\|NativeCommandError|\.ps1\b|CategoryInfo", f"{self._command} {self._text}"
+            r"\bPS [A-Z]:\\|NativeCommandError|\.ps1\b|CategoryInfo|(?i:\bpowershell\b)",
+            f"{self._command} {self._text} {self._remarks}",
         )
         return "powershell" if powershell else "cmd"
 

@@ -33,6 +33,10 @@ _SIGNS = (
     *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "sk-", "xox", "akia", "asia", "aiza"),
     *("nvapi-", "pypi-", "wandb_v1_", "eyj"),
 )
+_HOME = re.compile(
+    r"(?i)(\b[a-z]:[\\/]+Users[\\/]+|/mnt/[a-z]/Users/)(?:[^\\/\"\n:]{1,64}(?=[\\/])|[^\s\\/\"']+)"
+    r"|([\\/](?:(?:nfs|data|u)?[-_]?homes?\d{0,3}|users?\d{0,3}|scratch)[\\/]+)[^\s\\/\"':,)]+"
+)
 
 
 def redact(text: str) -> str:
@@ -43,6 +47,11 @@ def redact(text: str) -> str:
     for pattern in _PATTERNS:
         text = re.sub(pattern, rf"\g<1>{MASK}", text)
     return text
+
+
+def hide_home_names(text: str) -> str:
+    """For text that is made public, where the name of a home folder gives away a person's."""
+    return _HOME.sub(lambda match: (match[1] or match[2]) + MASK, text)
 
 
 def redact_arguments(argv: Sequence[str]) -> list[str]:

@@ -32,6 +32,7 @@ _STARTS = {
     r"|Process \w+-\d+:|Exception in thread |\S{1,300}\.py:\d+: \w*Warning: ",
 }
 _KIND = re.compile("|".join(f"(?P<{kind}>{start})" for kind, start in _STARTS.items()))
+_ANY_START = re.compile(rf'(?<![\w.])(?:{"|".join(_STARTS.values())}|File "[^"]{{1,500}}", ?line \d)')
 _KINDS: dict[str | None, Kind] = {
     "header": "header", "link": "link", "ignored": "ignored", "exception": "exception", "record": "record",
 }  # fmt: skip
@@ -71,6 +72,12 @@ class Segment:
     rank: int | None
     starts_line: bool
     source: str = ""
+
+
+def message_start(text: str) -> int | None:
+    """Where the first exception, traceback or log record in a line begins."""
+    match = _ANY_START.search(text)
+    return match.start() if match else None
 
 
 class Segmenter:

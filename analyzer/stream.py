@@ -26,14 +26,15 @@ class Analyzer:
     def feed(self, chunk: bytes) -> None:
         self._collector.feed(self._transcoder.convert(chunk))
 
-    def finish(self, *, exit_code: int | None = None, command: Sequence[str] = ()) -> Diagnosis:
+    def finish(self, *, exit_code: int | None = None, command: Sequence[str] = (), remarks: str = "") -> Diagnosis:
         """The diagnosis of what was fed so far; feeding may go on afterwards.
 
         A non-zero `exit_code` (negative for a signal) says that the job failed, so the cause is never `none`.
-        Zero proves nothing. `command` tells the launcher that the advice is worded for.
+        Zero proves nothing. `command` tells the launcher that the advice is worded for. So can `remarks`,
+        which a person wrote beside the log, and which are never evidence.
         """
         seen = observe(self._collector.excerpts(self._transcoder.held_back()), self._catalog, exit_code)
-        return explain(judge(seen), seen, self._catalog, command)
+        return explain(judge(seen), seen, self._catalog, command, remarks)
 
 
 def diagnose_stream(source: BinaryIO, name: str, rule_folders: Sequence[Path] = ()) -> Diagnosis:

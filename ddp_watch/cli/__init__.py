@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-_SUBCOMMANDS = ("run", "triage", "tail", "doctor", "demo", "history", "fixes", "signatures", "hook")
+_SUBCOMMANDS = ("run", "triage", "tail", "bot", "doctor", "demo", "history", "fixes", "signatures", "hook")
 
 
 class _LazyGroup(click.Group):

@@ -1,0 +1,1 @@
+"""Answers issues on GitHub and Gitea with the cause of the failure that they report."""

@@ -1,0 +1,70 @@
+"""The parts of an issue and its comments that the bot reads, as GitHub and Gitea send them."""
+
+import re
+from typing import Annotated
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
+
+REPOSITORY = r"[A-Za-z0-9][\w.-]{0,99}/(?!\.\.?$)[\w.-]{1,100}"
+
+# JSON can spell lone surrogates, which nothing later could encode.
+Text = Annotated[str, BeforeValidator(lambda text: str(text or "").encode("utf-8", "replace").decode())]
+
+
+def is_repository(name: str) -> bool:
+    return re.fullmatch(REPOSITORY, name, re.ASCII) is not None
+
+
+class Account(BaseModel):
+    login: str = ""
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot" or self.login.endswith("[bot]") or self.login == "gitea-actions"
+
+    def is_named(self, login: str) -> bool:
+        return bool(login) and self.login.lower() == login.lower()
+
+
+class Upload(BaseModel):
+    """Gitea lists attachments beside the text, which need not link to them."""
+
+    name: str
+    browser_download_url: str
+
+
+class Post(BaseModel):
+    body: Text = ""
+    user: Annotated[Account, BeforeValidator(lambda user: user or {})] = Account()
+    assets: Annotated[list[Upload], BeforeValidator(lambda assets: assets or [])] = []
+
+
+class Comment(Post):
+    id: int = Field(ge=0, lt=2**63)
+
+
+def _label_names(labels: list[object] | None) -> list[object]:
+    return [label.get("name", "") if isinstance(label, dict) else label for label in labels or []]
+
+
+class Issue(Post):
+    number: int = Field(gt=0, lt=2**53)
+    title: Text = ""
+    state: str = "open"
+    locked: bool = Field(False, validation_alias=AliasChoices("locked", "is_locked"))
+    labels: Annotated[list[str], BeforeValidator(_label_names)] = []
+    pull_request: object = None
+
+    def has_label(self, name: str) -> bool:
+        return name.lower() in (label.lower() for label in self.labels)
+
+    def objection(self) -> str | None:
+        """Why it gets no answer, whatever it says."""
+        if self.pull_request is not None:
+            return "it is a pull request"
+        if self.state != "open":
+            return "it is closed"
+        if self.locked:
+            return "it is locked"
+        return "a bot opened it" if self.user.is_bot else None

@@ -1,0 +1,106 @@
+"""From a real Gitea's webhook to its comment."""
+
+import shutil
+import subprocess
+
+import httpx
+import pytest
+from bot.openapi import TOOLS
+from bot.samples import NO_LIBUV, OWN_BUG, PORT_TAKEN, fenced
+from bot.serving import SECRET, serve
+from harness import eventually, unused_port
+
+GITEA = shutil.which("gitea", path=TOOLS / "conda/bin") or shutil.which("gitea")
+pytestmark = pytest.mark.skipif(not GITEA, reason="needs Gitea: run scripts/test-tools, with micromamba or conda")
+SETTINGS = """\
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true ; as tests in a container are
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+[security]
+INSTALL_LOCK = true
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[cron.update_checker]
+ENABLED = false
+"""
+
+
+@pytest.fixture
+def gitea(box):
+    """The API's address, and a client for each account."""
+    port = unused_port()
+    box.write("app.ini", SETTINGS.format(port=port))
+    command = [GITEA, "--work-path", box.folder / "gitea", "--config", box.folder / "app.ini"]
+
+    def administer(*arguments):
+        result = box.finish(box.spawn([*command, *arguments]))
+        assert result.code == 0, result.out + result.err
+        return result.out.split()[-1]
+
+    administer("migrate")
+    url, clients = f"http://127.0.0.1:{port}/api/v1", {}
+    for name in ("keeper", "grace"):
+        account = ["--username", name, "--email", f"{name}@example.org", "--random-password"]
+        administer("admin", "user", "create", *account, "--must-change-password=false")
+        token = administer("admin", "user", "generate-access-token", "--username", name, "--raw", "--scopes", "all")
+        clients[name] = httpx.Client(base_url=url, headers={"Authorization": f"token {token}"}, timeout=60)
+    server = box.spawn([*command, "web"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def is_up():
+        assert server.poll() is None
+        try:
+            return clients["keeper"].get("version").is_success
+        except httpx.TransportError:
+            return False
+
+    eventually(is_up)
+    return url, clients["keeper"], clients["grace"]
+
+
+def test_an_issue_gets_one_comment_and_an_edit_changes_it(box, gitea):
+    url, keeper, grace = gitea
+    repo, token = "repos/keeper/voice", keeper.headers["Authorization"].split()[1]
+    keeper.post("user/repos", json={"name": "voice"}).raise_for_status()
+    for name in ("port-in-use", "libuv-missing", "no-ddp-watch"):
+        keeper.post(f"{repo}/labels", json={"name": name, "color": "#ffffff"}).raise_for_status()
+    _, hook_url = serve(box, GITHUB_API_URL=url, GITHUB_TOKEN=token, DDP_WATCH_BOT_LABELS="{cause}")
+    hook = {"url": hook_url, "content_type": "json", "secret": SECRET}
+    webhook = {"type": "gitea", "active": True, "events": ["issues", "issue_comment"], "config": hook}
+    keeper.post(f"{repo}/hooks", json=webhook).raise_for_status()
+
+    def comments(number, words=""):
+        return [one for one in grace.get(f"{repo}/issues/{number}/comments").json() if words in one["body"]]
+
+    def labels(number):
+        return [label["name"] for label in grace.get(f"{repo}/issues/{number}/labels").json()]
+
+    for log in (OWN_BUG, PORT_TAKEN):
+        grace.post(f"{repo}/issues", json={"title": "It does not train", "body": fenced(log)}).raise_for_status()
+    (first,) = eventually(lambda: comments(2))
+    assert "Port 29500 is taken" in first["body"] and first["user"]["login"] == "keeper"
+    assert labels(2) == ["port-in-use"]
+
+    grace.patch(f"{repo}/issues/2", json={"body": fenced(NO_LIBUV)}).raise_for_status()
+    eventually(lambda: comments(2, "USE_LIBUV"))
+    assert [one["id"] for one in comments(2)] == [first["id"]]
+    assert labels(2) == ["libuv-missing"] and not comments(1)
+
+    grace.post(f"{repo}/issues", json={"title": "It stops"}).raise_for_status()
+    grace.post(f"{repo}/issues/3/assets", files={"attachment": ("train.log", PORT_TAKEN)}).raise_for_status()
+    grace.post(f"{repo}/issues/3/comments", json={"body": "I have attached the log."}).raise_for_status()
+    (third,) = eventually(lambda: comments(3, "Port 29500 is taken"))
+
+    keeper.delete(f"{repo}/issues/comments/{third['id']}").raise_for_status()
+    eventually(lambda: "no-ddp-watch" in labels(3))
+    result = box.finish(
+        box.spawn(
+            ["ddp-watch", "bot", "backfill", "keeper/voice", "--post"], {"GITHUB_API_URL": url, "GITHUB_TOKEN": token}
+        )
+    )
+    assert "answered 0 of 3" in result.err
