@@ -3,6 +3,7 @@
 import glob
 import math
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -101,6 +102,13 @@ def _graph_switches(value: Any, _base: Path) -> tuple[GraphSwitch, ...]:
     return tuple(GraphSwitch(**table) for table in value)
 
 
+def _endpoint(value: Any, _base: Path) -> str:
+    match = re.fullmatch(r"(?:\w[\w.-]*|\[[\da-fA-F:]+\])(?::(\d{1,5}))?", str(value))
+    if not match or not 0 < int(match[1] or 1) < 65536:
+        raise ValueError("HOST or HOST:PORT")
+    return match[0]
+
+
 def _timeout(value: Any, base: Path) -> float:
     if not (seconds := _amount(value, base)):
         raise ValueError("more than 0")
@@ -122,6 +130,8 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "log": _patterns,
     "require_gpu": _switch,
     "graph_switches": _graph_switches,
+    "meet_at": _endpoint,
+    "meet_timeout": _amount,
     "keep_days": _amount,
     "keep_megabytes": _amount,
 }

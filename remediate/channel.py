@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import Any
 
 VARIABLE = "DDP_WATCH_CHANNEL"
+SETTINGS_VARIABLE = "DDP_WATCH_CARRIED"
+PIDS_PER_HOST = 1 << 32
+_SHARED_READ_SECONDS = 1.0
 HOOK_FOLDER = Path(__file__).resolve().with_name("hook")
 _FORMAT = 1
 _REPLACE_TRIES = 20
@@ -19,11 +22,16 @@ Event = dict[str, Any]
 
 
 class Channel:
-    """Where no folder can be made, the job runs unobserved."""
+    """Where no folder can be made, the job runs unobserved. For ranks on other hosts, it is made in `shared`."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: Path | None = None) -> None:
+        self.is_shared = shared is not None
+        self._hosts: dict[str, int] = {}
+        self._next_read = 0.0
         try:
-            self.folder = Path(tempfile.mkdtemp(prefix="ddp-watch-"))
+            if shared is not None:
+                shared.mkdir(0o700, parents=True, exist_ok=True)
+            self.folder = Path(tempfile.mkdtemp(prefix="ddp-watch-", dir=shared))
         except OSError:
             self.folder = Path(os.devnull, os.urandom(8).hex())
         self._offsets: dict[str, int] = {}
@@ -31,6 +39,7 @@ class Channel:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         path = os.pathsep.join(filter(None, [str(HOOK_FOLDER), base.get("PYTHONPATH")]))
+        base = {name: value for name, value in base.items() if name != SETTINGS_VARIABLE}  # An outer watcher's.
         return {**base, VARIABLE: str(self.folder), "DDP_WATCH_HOOK": str(HOOK_FOLDER), "PYTHONPATH": path}
 
     def publish(self, settings: Mapping[str, Any]) -> None:
@@ -40,8 +49,10 @@ class Channel:
                 draft.write_text(json.dumps(settings), encoding="utf-8")
                 _replace(draft, self.folder / "settings.json")
 
-    def read(self) -> list[Event]:
+    def read(self, *, is_last: bool = False) -> list[Event]:
         """The reports that have come since the last call."""
+        if self.is_shared:
+            return self._from_every_host() if is_last or time.monotonic() > self._next_read else []
         names = ["events.jsonl"] if os.name == "posix" else self._grown_files()
         events = [event for name in names for line in self._new_lines(name) if (event := _parse(line))]
         events.sort(key=lambda event: event["time"])
@@ -51,6 +62,19 @@ class Channel:
             if "child" in event:
                 event["child"] = self.behind(event["child"])
         return events
+
+    def _from_every_host(self) -> list[Event]:
+        """Each host's pids are moved to a range of its own. The files are opened, since NFS caches their sizes."""
+        events, started = [], time.monotonic()
+        for file in self.folder.glob("events-*.jsonl"):
+            host = file.stem.partition("-")[2]
+            base = self._hosts.setdefault(host, len(self._hosts) + 1) * PIDS_PER_HOST
+            for event in filter(None, map(_parse, self._new_lines(file.name))):
+                events.append(
+                    event | {"node": host} | {k: base + event[k] for k in ("pid", "ppid", "child") if k in event}
+                )
+        self._next_read = time.monotonic() + max(_SHARED_READ_SECONDS, 10 * (time.monotonic() - started))
+        return sorted(events, key=lambda event: event["time"])
 
     def behind(self, pid: int) -> int:
         """On Windows, the process that was started is often a stub, and the Python that reports is its child."""

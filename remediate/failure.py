@@ -1,6 +1,7 @@
 """Decides whether an attempt failed, and why, from the hook's reports and the log together."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,7 +55,23 @@ def diagnose_attempt(
             diagnosis = _from_hook(culprit, diagnosis, code, command, rules)
     except Exception as error:  # The job's exit code matters more than our analysis.
         return Diagnosis("unknown", "low", f"The log could not be analysed: {error}")
-    return diagnosis if diagnosis.rank is not None or culprit is None else replace(diagnosis, rank=culprit.rank)
+    if culprit is None:
+        return diagnosis
+    rank = culprit.rank if diagnosis.rank is None else diagnosis.rank
+    host = next((member.host for member in job.ranks if member.rank == rank), None) if job else None
+    return replace(diagnosis, rank=rank, host=host or diagnosis.host)
+
+
+def behind_a_lost_bind(diagnosis: Diagnosis, members: Iterable[Member], rules: Sequence[Path]) -> Diagnosis:
+    """The log blames the network, where only the hook saw that the master could not listen."""
+    found = next(((member, bind) for member in members if (bind := member.lost_bind)), None)
+    if found is None or diagnosis.cause not in ("master-unreachable", "unknown"):
+        return diagnosis
+    with contextlib.suppress(Exception):
+        reported = _of_exception(found[1].error, 1, (), rules)
+        if reported.cause in ("port-in-use", "port-denied"):
+            return replace(reported, host=found[0].host)
+    return diagnosis
 
 
 def _from_hook(
@@ -66,9 +83,14 @@ def _from_hook(
     error = raised if ": " in raised else culprit.caught if never_started and logged.cause != "user-error" else ""
     if not error:
         return logged
-    reported = _analyse(None, f"Traceback (most recent call last):\n{error}\n".encode(), code, command, rules)
+    reported = _of_exception(error, code, command, rules)
     if reported.cause in (*_ECHOES, logged.cause) and logged.cause != "unknown":
         return logged
+    return reported
+
+
+def _of_exception(error: str, code: int, command: Sequence[str], rules: Sequence[Path]) -> Diagnosis:
+    reported = _analyse(None, f"Traceback (most recent call last):\n{error}\n".encode(), code, command, rules)
     return replace(reported, evidence=tuple(replace(item, line=0) for item in reported.evidence))
 
 

@@ -11,6 +11,10 @@ _SIBLING_SECONDS = 1.0
 _LOADING_SECONDS = 15.0  # By then, ranks that were started together have all loaded torch.
 
 
+def _restarts(member: Member) -> int:
+    return int(member.env.get("TORCHELASTIC_RESTART_COUNT", 0))
+
+
 class Grouping:
     def __init__(self) -> None:
         self.jobs: list[Job] = []
@@ -36,8 +40,13 @@ class Grouping:
         self._withdraw(member)
         self._dismiss_helpers(member)
         job = self._launched_job(member, world_size, now) or self._job_with_room(member, key)
-        if job is None:
-            job = Job(key, now, world_size)
+        self._place(member, job or Job(key, now, world_size))
+        if member.host is not None:  # No launcher is of the job, so only the ranks tell of a restart.
+            for other in self.jobs:
+                other.is_superseded |= any(_restarts(rank) < _restarts(member) for rank in other.ranks[:1])
+
+    def _place(self, member: Member, job: Job) -> None:
+        if job not in self.jobs:
             self.jobs.append(job)
         job.ranks.append(member)
 
@@ -56,10 +65,7 @@ class Grouping:
             return
         key = (_OWN_STORE, port, world_size)
         job = next((job for job in self.jobs if job.key == key and not job.is_complete and not job.is_over), None)
-        if job is None:
-            job = Job(key, now, world_size)
-            self.jobs.append(job)
-        job.ranks.append(member)
+        self._place(member, job or Job(key, now, world_size))
 
     def release_from_store(self, member: Member) -> None:
         job = self.job_of(member)
@@ -101,14 +107,16 @@ class Grouping:
             return None
         if any(rank.rank == member.rank or (rank.ending and rank.ending.time < member.started) for rank in job.ranks):
             job.is_superseded = True
-            restart = int(member.env.get("TORCHELASTIC_RESTART_COUNT", 0))
-            job = Job(job.key, now, None, [], job.launcher, job.nodes, restart, job.max_restarts)
+            job = Job(job.key, now, None, [], job.launcher, job.nodes, _restarts(member), job.max_restarts)
             self.jobs.append(job)
         job.world_size = world_size
         return job
 
     def _job_with_room(self, member: Member, key: tuple[object, ...]) -> Job | None:
         def has_room(job: Job) -> bool:
+            if member.host is not None:  # Other hosts start their ranks when they will.
+                is_alike = job.key == key and all(_restarts(rank) == _restarts(member) for rank in job.ranks[:1])
+                return is_alike and all(rank.rank != member.rank for rank in job.ranks)
             ended_earlier = any(rank.ending and rank.ending.time < member.started for rank in job.ranks)
             is_vacant = job.key == key and all(rank.rank != member.rank for rank in job.ranks)
             return is_vacant and (not ended_earlier or self.is_latecomer(member, job))

@@ -32,6 +32,24 @@ class Capture:
         return f" at {self.site}" if self.site else ""
 
 
+@dataclass(frozen=True)
+class Rendezvous:
+    """What a torchrun agent was asked to start. Only the static backend is given a `node_rank`."""
+
+    backend: str
+    endpoint: str
+    run_id: str
+    least_nodes: int
+    most_nodes: int
+    ranks_per_node: int
+    node_rank: int | None
+    program: tuple[str, ...]
+
+    @property
+    def is_elastic(self) -> bool:
+        return self.least_nodes < self.most_nodes
+
+
 @dataclass
 class Ending:
     """`error` is empty for an exit that the program chose. `seen` is false when the process just vanished."""
@@ -44,10 +62,13 @@ class Ending:
 
 @dataclass(eq=False)
 class Member:
-    """A process that loaded torch: a rank, a launcher, or neither."""
+    """A process that loaded torch: a rank, a launcher, or neither. It has a `host` where that need not be ours."""
 
     pid: int
     process: psutil.Process | None = None
+    host: str | None = None
+    rendezvous: Rendezvous | None = None
+    nodes_met: int | None = None
     ppid: int = 0
     started: float = 0.0
     children: int = 0
@@ -90,6 +111,13 @@ class Member:
     def pending_store(self) -> StoreCall | None:
         call = self.stores[-1] if self.stores and self.ending is None else None
         return call if call and not call.is_open and not call.error else None
+
+    @property
+    def lost_bind(self) -> StoreCall | None:
+        """A store that it failed to serve, and then dialled in vain, as the c10d rendezvous does without a word."""
+        last = self.stores[-1] if self.stores and not self.stores[-1].is_open else None
+        failed = (call for call in self.stores[:-1] if call.serves and call.error)
+        return next((call for call in failed if last and call.port == last.port), None)
 
     @property
     def computed(self) -> bool:
@@ -135,6 +163,7 @@ class Job:
     restart: int = 0
     max_restarts: int = 0
     is_superseded: bool = False
+    is_partial: bool = False  # Its other ranks are known to run under other commands.
     verdict: Verdict | None = None
 
     @property
@@ -144,6 +173,13 @@ class Job:
     @property
     def is_complete(self) -> bool:
         return len(self.ranks) == self.world_size
+
+    @property
+    def ranks_here(self) -> int:
+        """How many ranks this command is to show."""
+        if self.launcher and self.launcher.rendezvous and self.is_partial:
+            return self.launcher.rendezvous.ranks_per_node
+        return len(self.ranks) if self.is_partial else self.world_size or len(self.ranks)
 
     @property
     def computed(self) -> bool:

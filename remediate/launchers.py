@@ -20,6 +20,7 @@ class Launcher:
     switches: tuple[str, ...] = ()
 
 
+# srun counts only where a script starts it; as the command itself, it is watched.
 OUT_OF_REACH = ("docker", "docker-compose", "podman", "ssh", "kubectl", "sbatch", "srun", "qsub", "bsub", "pdsh")
 
 # The port options are spelt with underscores because every version accepts those.
@@ -60,7 +61,19 @@ _LAUNCHERS = (
         "mpirun",
         ("mpirun", "mpiexec"),
         ranks_options=("-n", "-np", "--np"),
-        host_options=("-H", "-host", "--host", "-hosts", "-hostfile", "--hostfile", "-machinefile", "--machinefile"),
+        host_options=(
+            "-H",
+            "-host",
+            "--host",
+            "-hosts",
+            "-hostfile",
+            "--hostfile",
+            "-machinefile",
+            "--machinefile",
+            "-f",
+            "--app",
+            "--rankfile",
+        ),
         switches=("--allow-run-as-root", "--oversubscribe"),
     ),
     *(Launcher(name, (name,)) for name in OUT_OF_REACH),

@@ -6,20 +6,26 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
 from . import shim
 from .channel import VARIABLE, Channel
+from .cluster.lookout import Lookout
+from .cluster.site import Site, find_site
+from .cluster.spread import carrying, spreading_call
 from .fix import Launch
 from .jobs import Job
 from .launchers import program_name
 from .listener import Listener
 from .log_files import LogFiles
 from .options import Options
-from .probes.job import is_whole
+from .probes.job import is_partial, is_whole
 from .process import tree
 from .process.execution import Execution
 from .process.signals import Signals
 from .roster import Roster
 from .stalls.joining import JoinWatch
+from .stalls.spread import SpreadWatch
 from .stalls.stranded import StrandedRanks, stop_members
 from .stalls.training import TrainingWatch
 from .unhooked import Unhooked
@@ -30,13 +36,16 @@ _TREE_SECONDS = 15.0
 
 
 class Monitor(contextlib.AbstractContextManager["Monitor"]):
-    def __init__(self, launch: Launch, log: Path, options: Options, signals: Signals, listener: Listener) -> None:
+    def __init__(
+        self, launch: Launch, attempt: int, log: Path, options: Options, signals: Signals, listener: Listener
+    ) -> None:
         self._options, self._signals, self._listener = options, signals, listener
-        self.log = log
-        self.channel = Channel()
+        self._launch, self._attempt, self.log = launch, attempt, log
+        env = self._env = launch.environment(os.environ)
+        self.spreading = spreading_call(launch.command, env)
+        self.channel = Channel(options.home if self.spreading else None)
         self._log_files = LogFiles(options.log)
         self.launched = time.time()
-        env = launch.environment(os.environ)
         try:
             self.execution = self._start(launch, self.channel.environment(env))
         except BaseException:
@@ -51,10 +60,24 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
         self._joining = JoinWatch(
             self.execution.tree, lambda job: is_whole(job, self.roster, launch.command, env), self._note
         )
+        self._spread = SpreadWatch(self.roster)
+        self.lookout = Lookout(self.site_of)
+
+    def site_of(self, job: Job | None) -> Site | None:
+        if self.spreading or not self._options.meet_timeout:
+            return None
+        return find_site(job, self.roster, self._launch.command, self._attempt, self._options.meet_at)
+
+    @property
+    def stop_diagnosis(self) -> Diagnosis | None:
+        """Where we stopped the whole command for a reason that its log does not hold."""
+        return self._spread.diagnosis
 
     def _start(self, launch: Launch, env: dict[str, str]) -> Execution:
         settings, command = launch.hook_settings, list(launch.command)
         self.channel.publish(settings)
+        if self.spreading:
+            command, env = carrying(launch, self.spreading, env)
         if settings.get("shim"):
             folder = self.channel.folder / "bin"
             with contextlib.suppress(OSError):
@@ -74,6 +97,7 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
 
     def __exit__(self, *_: object) -> None:
         stop_members([member for member in self.roster.members.values() if member.is_suspended])
+        self.lookout.close()
         self._log_files.close()
         self.execution.streams.close()
         self.channel.close()
@@ -117,7 +141,9 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
         if self.fault is not None:
             return
         try:
-            self.roster.update()
+            self.roster.update(is_last=on_tick is None)
+            for job in self.roster.jobs[-2:]:
+                job.is_partial = is_partial(job, self._launch.command, self._env)
             self._log_files.follow(self.roster.new_log_files, self.execution.streams.add_to_log)
             self.roster.new_log_files.clear()
             if time.monotonic() > self._next_refresh:
@@ -125,19 +151,31 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
                 age = time.time() - self.launched
                 self._next_refresh = time.monotonic() + min(max(age / 10, 0.5), _TREE_SECONDS)
             if on_tick is not None and self._signals.stop_request is None:
-                for job in self.roster.jobs:
-                    if not job.is_over and not job.is_superseded:
-                        self._check_for_stall(job)
+                self._check_for_stalls()
                 on_tick()
         except Exception as error:  # From here on we only pass signals and output along.
             self.fault = error
+
+    def _check_for_stalls(self) -> None:
+        if not self.spreading:
+            for job in self.roster.jobs:
+                if not job.is_over and not job.is_superseded:
+                    self._check_for_stall(job)
+        elif reason := self._spread.reason_to_stop(self._options.hang_timeout, self._silent_for()):
+            self._note(f"stopping the job: {reason}")
+            self._spread.has_stopped = True
+            self.execution.terminate()  # It alone can reach its ranks, so it is never killed.
 
     def _check_for_stall(self, job: Job) -> None:
         if job.failed_at is not None and not job.was_abandoned:
             self._stranded.check(job)
             return
         timeout, silent_for = self._options.hang_timeout, self._silent_for()
-        job.verdict = self._joining.check(job, timeout, silent_for) or self._training.check(job, timeout, silent_for)
+        job.verdict = (
+            self._joining.check(job, timeout, silent_for)
+            or self._training.check(job, timeout, silent_for)
+            or self.lookout.check(job)
+        )
         if job.verdict is not None:
             self._note(f"stopping the job: {job.verdict.diagnosis.summary}")
             stop_members(job.members)

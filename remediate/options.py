@@ -20,5 +20,7 @@ class Options:
     log: tuple[str, ...] = ()
     require_gpu: bool = False
     graph_switches: tuple[GraphSwitch, ...] = ()
+    meet_at: str | None = None
+    meet_timeout: float = 90.0
     keep_days: float = 30.0
     keep_megabytes: float = 1000.0

@@ -12,7 +12,7 @@ from ddp_watch.analyzer.follow import LogFile
 
 from .channel import Channel, Event
 from .grouping import Grouping
-from .jobs import Capture, Ending, Job, Member, StoreCall
+from .jobs import Capture, Ending, Job, Member, Rendezvous, StoreCall
 from .probes.script import shown_path
 from .process import tree
 
@@ -34,19 +34,19 @@ class Roster:
         self.new_log_files: list[LogFile] = []
         self.last_event_at = time.time()
 
-    def update(self) -> None:
+    def update(self, *, is_last: bool = False) -> None:
         # Looked at first, so that the last reports of those who have gone are already there to read.
         gone = [member for member in self.members.values() if not member.is_gone and not tree.is_alive(member.process)]
-        for event in self._channel.read():
+        for event in self._channel.read(is_last=is_last):
             self.last_event_at = time.time()
             handler = getattr(self, "_on_" + str(event["event"]).replace("-", "_"), None)
             if handler is not None:
                 handler(self._member(event), event)
         for member in self.members.values():
-            if member.computed and not member.is_gone:
+            if member.computed and not member.is_gone and member.host is None:
                 member.steps = max(member.steps, self._channel.steps(member.pid))
         for member in gone:
-            if member.process is None and member.ending is None and psutil.pid_exists(member.pid):
+            if member.process is None and member.ending is None and (member.host or psutil.pid_exists(member.pid)):
                 continue  # Out of our sight, which is not the same as gone.
             member.gone_at = time.time()
             member.ending = member.ending or Ending(time.time(), seen=False)
@@ -61,7 +61,7 @@ class Roster:
     def _member(self, event: Event) -> Member:
         pid, member = event["pid"], self.members.get(event["pid"])
         if member is None or (member.is_gone and event.get("started", 0) > member.started):
-            member = Member(pid, self._adopt(pid))
+            member = Member(pid, None if "node" in event else self._adopt(pid), event.get("node"))
             # A parent that only reports on its children may never load torch.
             if event["event"] not in ("reaped", "overrode", "hook-error"):
                 self.members[pid] = member
@@ -79,15 +79,29 @@ class Roster:
         """Its fields are all that it has to say."""
 
     def _on_launching(self, member: Member, event: Event) -> None:
+        rank = None if event["node_rank"] is None else int(event["node_rank"])
+        sizes = event["least_nodes"], event["nodes"], event["ranks_per_node"]
+        member.rendezvous = Rendezvous(
+            event["rendezvous"], event["endpoint"], event["run_id"], *sizes, rank, tuple(event["program"])
+        )
+        if member.host is not None:
+            return  # The ranks of all nodes' launchers form one job.
         size = event["nodes"] * event["ranks_per_node"]
         job = Job(("launcher", member.pid), event["time"], size, launcher=member, nodes=event["nodes"])
         job.max_restarts = event["max_restarts"]
         self.jobs.append(job)
 
+    def _on_meeting(self, member: Member, event: Event) -> None:
+        if member.rendezvous is not None and member.rendezvous.most_nodes > 1:
+            member.joining_since = event["time"]
+
+    def _on_met(self, member: Member, event: Event) -> None:
+        member.joining_since, member.nodes_met = None, event["nodes"]
+
     def _on_store_opening(self, member: Member, event: Event) -> None:
         call = StoreCall(str(event["host"]), int(event["port"]), event["serves"], event["time"], event["frames"])
         member.stores = [*member.stores[-7:], call]
-        if (event["world_size"] or 0) > 0:
+        if (event["world_size"] or 0) > 0 and member.rendezvous is None:
             self.grouping.enlist_at_store(member, call.port, event["world_size"], event["time"])
 
     def _on_store_open(self, member: Member, event: Event) -> None:
@@ -103,7 +117,7 @@ class Roster:
     def _on_joining(self, member: Member, event: Event) -> None:
         member.rank, member.backend = event["rank"], event["backend"]
         member.joining_since, member.joined_at = event["time"], None
-        if name := member.env.get("NCCL_DEBUG_FILE"):
+        if member.host is None and (name := member.env.get("NCCL_DEBUG_FILE")):
             name = name.replace("%p", str(member.pid)).replace("%h", socket.gethostname().partition(".")[0])
             self.new_log_files.append(LogFile(Path(member.cwd, name)))
         method = event["method"].partition("?")[0]
@@ -171,6 +185,8 @@ class Roster:
         child.ending = Ending(when, code, "" if chosen else _describe_exit(code))
 
     def _on_redirected(self, member: Member, event: Event) -> None:
+        if member.host is not None:
+            return  # The path means another file here, or none.
         label = "" if event["local_rank"] is None else f"[default{event['local_rank']}]:"  # As `torchrun --tee` has it.
         self.new_log_files.append(LogFile(Path(member.cwd, event["path"]), event["offset"], label))
 

@@ -14,6 +14,7 @@ _WRAPPER_PLACES = {
     "docker": "docker run ... IMAGE ddp-watch -- COMMAND",
     "ssh": "ssh HOST ddp-watch -- COMMAND",
     "kubectl": "start the container's command with `ddp-watch --`",
+    "srun": "put `ddp-watch --` directly before srun",
     "sbatch": "put `ddp-watch --` before the training command in the batch script",
 }
 
@@ -46,6 +47,8 @@ def weigh(failed: Job | None, jobs: Sequence[Job], *, launched: float, ended: fl
 def out_of_reach(command: Sequence[str], program_seen: str | None) -> str | None:
     """`program_seen` is one that a script started, in a run in which no rank reported."""
     call = find_launcher(command)
+    if call is not None and call.launcher.name in ("srun", "mpirun"):
+        return None
     name = call.launcher.name if call is not None and call.launcher.name in OUT_OF_REACH else program_seen
     if name is None:
         return None
@@ -69,7 +72,7 @@ def objection_to_fixing(facts: Facts) -> str | None:
     """Reasons that hold even where nothing would be started again by us."""
     if facts.holder is not None and facts.holder.is_same_command:
         return f"this same command is already running in this folder on the same GPUs ({facts.holder})"
-    if not facts.job.is_whole:
+    if not (facts.job.is_whole or facts.job.is_spread or facts.agreed):
         return "only some of the job's ranks run under this command, and all must change together"
     return None
 

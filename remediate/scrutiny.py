@@ -16,6 +16,8 @@ _STEPS_TO_WARN = 100
 def scrutinise(verification: Verification, job: Job | None, launch: Launch, driver: DriverView | None) -> Verification:
     if job is None or verification.status == "failed":
         return verification
+    if any(rank.host for rank in job.ranks):
+        driver = None  # It speaks of this host's GPUs.
     warnings = (
         *_on_the_cpu(job, driver),
         *_sharing(job),
@@ -58,7 +60,7 @@ def _sharing(job: Job) -> Iterator[str]:
     users = defaultdict(list)
     for rank in job.ranks:
         if rank.gpu is not None:
-            users[rank.gpu].append(rank.rank)
+            users[rank.host, rank.gpu].append(rank.rank)
     for ranks in users.values():
         if len(ranks) > 1:
             yield f"{_named(ranks)} share one GPU; call torch.cuda.set_device(LOCAL_RANK) in each"

@@ -9,6 +9,7 @@ from ddp_watch.analyzer.diagnosis import Diagnosis
 from . import living_parent, safety
 from .attempts import Attempts
 from .canary.choice import try_first
+from .cluster.slurm import under_slurm
 from .decision import Decision, decide
 from .failure import failed_job, failed_unseen, is_echo
 from .fix import Fix, Launch
@@ -46,7 +47,9 @@ class _Supervisor:
         while True:
             attempt = self._attempts.open
             try:
-                monitor = Monitor(attempt.launch, attempt.log, self._options, self._signals, self._listener)
+                monitor = Monitor(
+                    attempt.launch, attempt.number, attempt.log, self._options, self._signals, self._listener
+                )
             except CannotStart as error:
                 self._listener.note(str(error))
                 self._attempts.close(error.exit_code, Diagnosis("unknown", "high", str(error)))
@@ -76,12 +79,15 @@ class _Supervisor:
         stakes = safety.weigh(
             job, monitor.roster.jobs, launched=monitor.launched, ended=ended, consumed_input=self._input.consumed
         )
-        decision = decision.unless(living_parent.objection_to_restarting(self._attempts, job, code))
-        return self._fail(monitor, job, code, decision.unless(safety.objection_to_relaunching(stakes, self._options)))
+        objection = living_parent.objection_to_restarting(self._attempts, job, code)
+        return self._fail(
+            monitor, job, code, decision, objection or safety.objection_to_relaunching(stakes, self._options)
+        )
 
     def _on_tick(self, monitor: Monitor) -> None:
         self._input.sample()
-        living_parent.tend(self._attempts, monitor, self._options)
+        if not monitor.spreading:
+            living_parent.tend(self._attempts, monitor, self._options)
         attempt = self._attempts.open
         job = principal_job(attempt.own(monitor.roster.jobs))
         if job is not None and job.ranks and job.failed_at is None and is_settled(job):
@@ -130,14 +136,18 @@ class _Supervisor:
             return self._attempts.report("failed", 1, verification, permanent)
         return self._attempts.report("ok" if attempt.number == 1 else "recovered", 0, verification, permanent)
 
-    def _fail(self, monitor: Monitor, job: Job | None, code: int, decision: Decision) -> Report | None:
+    def _fail(
+        self, monitor: Monitor, job: Job | None, code: int, decision: Decision, objection: str | None
+    ) -> Report | None:
         attempt = self._attempts.open
         # A command that never came near torch is none of our business, and nor is what it left running.
         is_ours = bool(monitor.roster.members or monitor.unhooked.python) or decision.diagnosis.cause != "unknown"
         if not is_ours:
             decision = replace(decision, diagnosis=replace(decision.diagnosis, advice=()))
         elif survivors := monitor.execution.tree.clear():
-            decision = decision.unless(f"process {survivors[0].pid} of the failed attempt would not end")
+            objection = objection or f"process {survivors[0].pid} of the failed attempt would not end"
+        decision = under_slurm(decision, attempt.launch.command, attempt.log)
+        decision = self._with_other_nodes(monitor, job, decision, objection)
         decision = try_first(decision, attempt.launch, monitor.speak().note, lambda: bool(self._signals.received))
         decision = decision.unless("ddp-watch was sent a signal" if self._signals.received else None)
         self._attempts.close(code, decision.diagnosis)
@@ -146,18 +156,31 @@ class _Supervisor:
         fixed_form = attempt.launch.fixed_form(decision.fix)
         if fix is None:
             listener.declined(decision.diagnosis, decision.objection or "", fixed_form)
-        elif self._relaunch(fix, job):
+        elif self._relaunch(fix, job, decision.trained):
             return None
         judged = job or principal_job(monitor.roster.jobs)
         verification = verify(judged, attempt.point, has_failed=job is not None or (is_ours and not judged))
         outcome: Outcome = "failed" if self._signals.stop_request is None else "interrupted"
         return self._attempts.report(outcome, code or 1, verification, fixed_form)
 
-    def _relaunch(self, fix: Fix, job: Job | None) -> bool:
+    def _with_other_nodes(
+        self, monitor: Monitor, job: Job | None, decision: Decision, objection: str | None
+    ) -> Decision:
+        site = monitor.site_of(job)
+        if site is None:
+            return decision.unless(objection)
+        from .cluster.agreement import Standpoint, agree  # Late, so that a healthy run does not load pydantic.
+
+        own = Standpoint(monitor, job, self._attempts.open.launch, self._options, decision, objection)
+        return agree(site, own, lambda: bool(self._signals.received))
+
+    def _relaunch(self, fix: Fix, job: Job | None, trained: bool | None) -> bool:
         """False where a signal came during the pause before it."""
         launch = self._attempts.open.launch
         # A job that never trained has nothing to resume from.
-        if job.steps if job else fix.risk == "retry":
+        if trained is None:
+            trained = bool(job.steps) if job else fix.risk == "retry"
+        if trained:
             fix = fix.resuming(launch, self._options.resume_args)
         self._listener.relaunching(fix)
         deadline = time.monotonic() + fix.delay

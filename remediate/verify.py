@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from .channel import PIDS_PER_HOST
 from .jobs import Job, Member
 from .report import Verification
 
@@ -69,7 +70,7 @@ def verify(
 
 
 def _doubt(job: Job, point: FailurePoint, was_stopped: bool) -> str | None:
-    size = job.world_size or len(job.ranks)
+    size = job.ranks_here
     joined = sum(rank.joined_at is not None for rank in job.ranks)
     if job.key and joined < size:
         return f"{joined} of {size} ranks were seen to join"
@@ -90,7 +91,11 @@ def _device(job: Job) -> Literal["gpu", "cpu", "unknown"]:
     kinds = {(rank.device or "").partition(":")[0] for rank in job.ranks}
     if "cpu" in kinds:
         return "cpu"
-    return "gpu" if job.is_complete and kinds <= {"cuda", "xpu", "mps"} else "unknown"
+    return (
+        "gpu"
+        if len(job.ranks) == job.ranks_here > 0 and job.world_size and kinds <= {"cuda", "xpu", "mps"}
+        else "unknown"
+    )
 
 
 def _describe_job(job: Job) -> str:
@@ -101,6 +106,9 @@ def _describe_job(job: Job) -> str:
         return f"one process, with no group, is {doing} on {shown}"
     size, backend = len(job.ranks), job.ranks[0].backend
     over = "a socket-free group" if backend == "socket_free" else f"over {backend}"
+    if job.is_partial:
+        ranks, verb = ("rank", "is") if size == 1 else (f"{size} ranks", "are")
+        return f"this node's {ranks} joined a group of {job.world_size} {over} and {verb} {doing} on {shown}"
     if size == 1:
         return f"the one rank joined {over} and is {doing} on {shown}"
     return f"{size} of {size} ranks joined {over} and are {doing} on {shown}"
@@ -115,4 +123,5 @@ def _describe_rank(rank: Member, job: Job) -> str:
     if rank.ending and rank.ending.error:
         facts.append(f"ended with {rank.ending.error.splitlines()[0][:200]}")
     name = "a worker" if rank.rank is None else f"rank {rank.rank}"
-    return f"{name} (pid {rank.pid}): {', '.join(facts) or 'started'}"
+    where = f" on {rank.host}" if rank.host else ""
+    return f"{name} (pid {rank.pid % PIDS_PER_HOST}{where}): {', '.join(facts) or 'started'}"

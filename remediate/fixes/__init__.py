@@ -67,4 +67,4 @@ def every_candidate(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> tuple
 def _without_hook(fix: Fix, facts: Facts, launch: Launch) -> Fix | NoFix:
     if facts.can_shim and not launch.hook_settings.get("shim"):
         return replace(fix, hook={**fix.hook, "shim": True})
-    return fix if fix.env or fix.command else NoFix(install_hint(facts.job.python))
+    return fix if fix.env or fix.command or facts.job.is_spread else NoFix(install_hint(facts.job.python))

@@ -10,6 +10,7 @@ from ..fix import Condition, Fix, Launch, NoFix
 from ..probes.facts import Facts
 from ..probes.network import Interface
 from .backend import socket_free_group
+from .spread import find_interface_on_each_node
 
 _TRANSPORT = "GLOO_DEVICE_TRANSPORT"
 
@@ -20,6 +21,9 @@ def choose_interface(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iter
     if lacks_transport and _TRANSPORT in facts.job.env:
         fix = _variables_fix("gloo-transport", diagnosis, facts, f"{_TRANSPORT} unset", {_TRANSPORT: None})
         yield replace(fix, conditions=_still_set(_TRANSPORT, facts))
+    if facts.job.is_spread:
+        yield from () if lacks_transport else find_interface_on_each_node(diagnosis)
+        return
     candidates = [] if lacks_transport else _candidates(facts)
     if diagnosis.cause == "address-family":
         candidates = [interface for interface in candidates if ":" not in interface.address] or candidates
@@ -30,6 +34,8 @@ def choose_interface(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iter
     yield from socket_free_group(diagnosis, facts, facts.same_torch if lacks_transport else ())
     if lacks_transport:
         yield NoFix("this build of torch has no gloo transport, and only a job of one rank can do without")
+    elif not candidates and facts.agreed:
+        yield NoFix("no interface but loopback was seen to reach the other nodes")
     elif not candidates:
         yield NoFix("no other interface on this host passed a test connection")
 
@@ -40,7 +46,9 @@ def _candidates(facts: Facts) -> list[Interface]:
         working.sort(key=lambda interface: (not interface.is_loopback, interface.is_dubious))
     else:
         working = [interface for interface in working if not interface.is_loopback]
-        working.sort(key=lambda interface: (interface.address != facts.address_towards_master, interface.is_dubious))
+        working.sort(key=lambda interface: (interface.name != facts.interface_towards_peers, interface.is_dubious))
+    if facts.agreed is not None:
+        return [interface for interface in working if interface.name == facts.interface_towards_peers]
     return working
 
 
@@ -61,13 +69,25 @@ def _use(interface: Interface, diagnosis: Diagnosis, facts: Facts, launch: Launc
         variables["NCCL_SOCKET_FAMILY"] = family
     if "NCCL_COMM_ID" in facts.job.env and facts.job.is_whole:  # It outranks the interface.
         variables["NCCL_COMM_ID"] = None
-    change = f"interface {interface.name} ({interface.address}), which passed a test connection"
+    proof = "reaches the other nodes" if facts.agreed else "passed a test connection"
+    change = f"interface {interface.name} ({interface.address}), which {proof}"
     fix = _variables_fix(f"interface:{interface.name}", diagnosis, facts, change, variables)
     if not facts.job.is_whole:
-        return fix
+        return _with_rendezvous(fix, facts)
     fault = _lasting_fault(facts)
     fix = replace(fix, conditions=fault and (*fault, ("interface-connects", interface.name)))
     return _with_address(fix, interface.address, facts, launch)
+
+
+def _with_rendezvous(fix: Fix, facts: Facts) -> Fix:
+    """The c10d backend goes by host names: to find which node serves, and to tell the ranks where rank 0 is."""
+    if facts.agreed is None or facts.job.rendezvous is None or facts.job.rendezvous.backend != "c10d":
+        return fix
+    fix = replace(fix, env={**fix.env, "PET_LOCAL_ADDR": facts.agreed.address})
+    if not facts.agreed.is_master:
+        return fix
+    edit = {"serves_rendezvous": "on this node, pass --rdzv_conf=is_host=1 to torchrun"}
+    return replace(fix, hook={**fix.hook, "serves_rendezvous": True}, edits={**fix.edits, **edit})
 
 
 def _lasting_fault(facts: Facts) -> tuple[Condition, ...]:

@@ -24,10 +24,15 @@ def reach_master(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator
         yield Fix(
             "agent-store", diagnosis.cause, "safe", change, hook={"agent_store": True}, edits={"agent_store": edit}
         )
-    elif job.is_whole and job.store_host in facts.unusable_hosts:
+    elif (job.is_whole and job.store_host in facts.unusable_hosts) or _meets_by_name(facts):
         yield from choose_interface(diagnosis, facts, launch)
     else:
         yield from socket_free_group(diagnosis, facts)
+
+
+def _meets_by_name(facts: Facts) -> bool:
+    """The watchers reached the master, so the way to it is not the fault."""
+    return facts.agreed is not None and facts.job.rendezvous is not None and facts.job.rendezvous.backend == "c10d"
 
 
 def supply_variables(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
@@ -42,7 +47,7 @@ def supply_variables(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iter
             diagnosis.cause,
             "safe",
             "RANK, WORLD_SIZE and LOCAL_RANK taken from the scheduler's own variables",
-            env=missing if job.is_whole else {},
+            env={name: missing[name] for name in missing if job.is_whole or (job.is_spread and name == "MASTER_PORT")},
             hook={"derive_ranks": True},
             edits={"derive_ranks": _derivation(facts)},
         )

@@ -24,6 +24,8 @@ def find_unused_parameters(diagnosis: Diagnosis, facts: Facts, launch: Launch) -
 
 def match_ranks_to_gpus(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix]:
     ranks, gpus = facts.job.world_size, facts.gpus
+    if facts.job.rendezvous is not None:
+        ranks = facts.job.rendezvous.ranks_per_node
     if not gpus or ranks is None or ranks <= gpus:
         return  # With enough GPUs, the script picks the wrong one, and only an edit helps.
     call = find_launcher(launch.command)

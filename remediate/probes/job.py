@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
-from ..jobs import Capture, Job, Member, StoreCall
+from ..cluster.spread import spreading_call
+from ..jobs import Capture, Job, Member, Rendezvous, StoreCall
 from ..launchers import find_launcher
 from ..roster import Roster
 
@@ -15,9 +16,14 @@ SCHEDULER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 @dataclass(frozen=True)
 class JobFacts:
-    """`is_whole` when every rank is on this host and under this command. `env` is as the rank last had it."""
+    """`is_whole` when every rank is on this host and under this command. `env` is as the rank last had it.
+
+    It `is_spread` when every rank is under this command, but on hosts that we cannot probe.
+    """
 
     is_whole: bool = True
+    is_spread: bool = False
+    rendezvous: Rendezvous | None = None
     is_hooked: bool = False
     is_worker: bool = False
     world_size: int | None = None
@@ -54,6 +60,15 @@ def describe_job(
         uses_torchrun=call is not None and call.launcher.name == "torchrun",
         backend=diagnosis.details.get("backend"),
     )
+    plan = next((member.rendezvous for member in reversed(roster.members.values()) if member.rendezvous), None)
+    if spreading_call(command, env):
+        names_torchrun = any("torchrun" in word or "torch.distributed." in word for word in command)
+        facts = replace(
+            facts, is_whole=False, is_spread=True, rendezvous=plan, uses_torchrun=bool(plan) or names_torchrun
+        )
+        facts = replace(facts, is_hooked=bool(roster.members))
+    elif job is not None and job.launcher is not None:
+        facts = replace(facts, rendezvous=job.launcher.rendezvous)
     member = (job.first_failure or next(iter(job.members), None)) if job else roster.last_to_fail
     if member is None:
         return facts
@@ -97,7 +112,7 @@ def _with_job(facts: JobFacts, job: Job, member: Member) -> JobFacts:
     store = _troubled_store(job, member)
     if store is None:
         return facts
-    is_launchers = member is job.launcher or member.starting_env.get("MASTER_PORT") in (None, str(store.port))
+    is_launchers = member.rendezvous is not None or member.starting_env.get("MASTER_PORT") in (None, str(store.port))
     return replace(facts, store_host=store.host, store_port=store.port, store_is_launchers=is_launchers)
 
 
@@ -110,6 +125,8 @@ def _troubled_store(job: Job, first: Member) -> StoreCall | None:
 
 
 def is_whole(job: Job, roster: Roster, command: Sequence[str], env: Mapping[str, str]) -> bool:
+    if any(member.host for member in job.members):
+        return False
     if job.nodes is not None:
         return job.nodes == 1
     if job.is_complete:
@@ -125,11 +142,17 @@ def is_whole(job: Job, roster: Roster, command: Sequence[str], env: Mapping[str,
     return not _is_part(command, env) and roster.grouping.family_size(rank) >= job.world_size
 
 
+def is_partial(job: Job, command: Sequence[str], env: Mapping[str, str]) -> bool:
+    """Whether the job is meant to have ranks under other commands, as opposed to ranks that we merely do not see."""
+    if job.key is None or job.is_complete or any(member.host for member in job.members):
+        return False
+    return job.nodes > 1 if job.nodes is not None else _is_part(command, env) and find_launcher(command) is None
+
+
 def _is_part(command: Sequence[str], env: Mapping[str, str]) -> bool:
     """Whether the command or its environment says that there are ranks elsewhere."""
     call = find_launcher(command)
     if call is not None:
-        # Inside an allocation, mpirun spreads over its nodes without being told to.
-        spreads = call.launcher.name == "mpirun" and env.get("SLURM_JOB_NUM_NODES", "1") != "1"
+        spreads = spreading_call(command, env) is not None
         return spreads or call.may_span_hosts or env.get("PET_NNODES", "1").rpartition(":")[2] != "1"
     return any(env.get(name, "1") != "1" for name in ("WORLD_SIZE", *SCHEDULER_SIZES))

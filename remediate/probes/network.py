@@ -51,6 +51,11 @@ def is_own(address: str) -> bool:
     return parsed.is_loopback or parsed.is_unspecified or parsed in own
 
 
+def interface_of(address: str | None) -> str | None:
+    owners = (name for name, own in own_addresses().items() if address and _parse(address) in map(_parse, own))
+    return next(owners, None)
+
+
 def can_connect(address: str) -> bool:
     """Listens on one of our own addresses and dials that listener."""
     try:

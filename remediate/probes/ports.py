@@ -15,7 +15,7 @@ from ..launchers import program_name
 from ..process import tree
 
 # Below every system's range for outgoing connections, which could take the port before the job binds it.
-_CANDIDATES = range(20_000, 32_000)
+CANDIDATES = range(20_000, 32_000)
 _TRIES = 200
 
 
@@ -53,7 +53,12 @@ def can_bind(port: int) -> bool:
 
 def free_port() -> int | None:
     """Chosen at random, so that watchers which lose the same port do not all move to the same one."""
-    return next((port for port in random.SystemRandom().sample(_CANDIDATES, _TRIES) if can_bind(port)), None)
+    return next((port for port in random.SystemRandom().sample(CANDIDATES, _TRIES) if can_bind(port)), None)
+
+
+def unprobed_port() -> int:
+    """For a master on another host. Few of these are taken anywhere."""
+    return random.SystemRandom().choice(CANDIDATES)
 
 
 def holding_process(port: int) -> psutil.Process | None:

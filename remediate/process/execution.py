@@ -91,6 +91,9 @@ class Execution:
         """Negative for a signal (never on Windows), and None while the command runs."""
         return self._process.returncode
 
+    def terminate(self) -> None:
+        self._process.terminate()
+
     def wait(self, seconds: float) -> int | None:
         self._waiter.join(seconds)
         return self.exit_code

@@ -14,7 +14,7 @@ from ..process.tree import ProcessTree, runs_torch
 
 # A working store answers within milliseconds, but name lookups on the way to it can take seconds.
 PATIENCE_SECONDS = 10.0
-_PATIENCE_WITH_A_STORE_SECONDS = 22.0
+PATIENCE_WITH_A_STORE_SECONDS = 22.0
 
 
 def waiting_since(member: Member) -> float | None:
@@ -36,7 +36,9 @@ def prove_hopeless(job: Job, tree: ProcessTree, *, is_whole: bool) -> Verdict | 
         else:
             diagnosis = _misses_its_agent(job, member, call)
             if is_whole:
-                diagnosis = diagnosis or _unusable_address(job, call) or _silent_stranger(job, call, tree)
+                diagnosis = diagnosis or _unusable_address(job, call)
+            if is_whole or member.lost_bind:
+                diagnosis = diagnosis or _silent_stranger(job, call, tree)
         if diagnosis is not None:
             return Verdict(time.time(), diagnosis, member)
     return None
@@ -102,8 +104,12 @@ def _silent_stranger(job: Job, call: StoreCall, tree: ProcessTree) -> Diagnosis 
     if holder is not None and (tree.holds(holder) or time.time() - holder.create_time() < PATIENCE_SECONDS):
         return None
     may_be_a_store = holder is None or runs_torch(holder) is not False
-    if may_be_a_store and time.time() - call.since < _PATIENCE_WITH_A_STORE_SECONDS:
+    if may_be_a_store and time.time() - call.since < PATIENCE_WITH_A_STORE_SECONDS:
         return None
+    return held_in_silence(call)
+
+
+def held_in_silence(call: StoreCall) -> Diagnosis:
     return _found(
         "port-in-use",
         f"Port {call.port} is taken, by something that does not answer as a store.",

@@ -38,3 +38,44 @@ swallow() {
 }
 
 own_name_is 127.0.0.1
+
+# nodes ADAPTER...: one node for each, named node0 and so on, at 10.88.0.1 and so on. We are at 10.88.0.254.
+nodes() {
+  mount -t tmpfs tmpfs /run
+  ip link add switch type bridge
+  ip address add 10.88.0.254/24 dev switch
+  ip link set switch up
+  NODES=$(seq 0 $(($# - 1)))
+  for n in $NODES; do echo "10.88.0.$((n + 1)) node$n" >>hosts; done
+  for n in $NODES; do
+    ip netns add "node$n"
+    ip link add "port$n" type veth peer name "$1" netns "node$n"
+    ip link set "port$n" master switch up
+    ip -n "node$n" address add "10.88.0.$((n + 1))/24" dev "$1"
+    ip -n "node$n" link set "$1" up
+    ip -n "node$n" link set lo up
+    cp hosts "hosts$n"
+    shift
+  done
+}
+
+# each_calls_itself ADDRESS: as Debian does with 127.0.1.1. The names of the other nodes stay right.
+each_calls_itself() {
+  local edited # Written in place, since a node may have the file mounted.
+  for n in $NODES; do edited=$(sed "s/.* node$n\$/$1 node$n/" "hosts$n") && echo "$edited" >"hosts$n"; done
+}
+
+# on N COMMAND: runs a line of shell on that node, with $NODE set.
+on() {
+  NODE=$1 ip netns exec "node$1" unshare --uts --mount \
+    bash -c "hostname node$1; mount --bind '$PWD/hosts$1' /etc/hosts; $2"
+}
+
+# hold N PORT: a program on that node listens there, and never answers.
+hold() {
+  on "$1" "exec python -c 'import socket, time; s = socket.create_server((\"\", $2)); print(flush=True); time.sleep(1e5)'" \
+    >"holding$1-$2" 2>&1 &
+  until [ -s "holding$1-$2" ]; do sleep 0.05; done
+}
+
+export -f on

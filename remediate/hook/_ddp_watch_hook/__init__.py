@@ -14,6 +14,7 @@ _TARGETS = {
     "torch": "lifecycle.patch optimizer.patch graphs.patch_compile",
     "torch.distributed": "store.patch",
     "torch.distributed.launcher.api": "launcher.patch",
+    "torch.distributed.elastic.agent.server.api": "launcher.patch_agent",
     "torch.distributed.elastic.multiprocessing.api": "launcher.patch_workers",
     "torch.distributed.distributed_c10d": "groups.patch",
     "torch.nn.parallel.distributed": "data_parallel.patch",

@@ -14,6 +14,8 @@ FORMAT = 1
 FOLDER = os.environ.get("DDP_WATCH_CHANNEL", "")
 STARTED = time.time()
 STARTING_ENV = dict(os.environ)
+# Set where the watcher is on another host. The folder is then on a shared file system, or not there at all.
+CARRIED_SETTINGS = os.environ.get("DDP_WATCH_CARRIED")
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -26,6 +28,8 @@ def emit(event: str, **fields: object) -> None:
         return  # The interpreter is shutting down.
     # Only POSIX appends atomically, so on Windows each process has a file of its own.
     name = "events.jsonl" if os.name == "posix" else f"events-{os.getpid()}.jsonl"
+    if CARRIED_SETTINGS and sys.platform != "win32":  # Nor are appends from several hosts.
+        name = f"events-{STARTING_ENV.get('SLURMD_NODENAME') or os.uname()[1]}.jsonl"
     append(name, line + "\n")
 
 
@@ -44,12 +48,17 @@ def parentage() -> dict[str, object]:
 
 def beat(steps: int) -> None:
     """Overwrites one small file, so that a long run does not grow the channel."""
-    _write(f"steps-{os.getpid()}", f"{steps:20d}", 0)
+    if not CARRIED_SETTINGS:  # A step must never wait for a file server.
+        _write(f"steps-{os.getpid()}", f"{steps:20d}", 0)
 
 
 def settings() -> dict[str, Any]:
     """Read anew at each call, because the watcher arms fixes while the command lives on."""
     try:
+        if CARRIED_SETTINGS:
+            import json
+
+            return dict(json.loads(CARRIED_SETTINGS))
         with open(os.path.join(FOLDER, "settings.json"), encoding="utf-8") as file:
             import json
 

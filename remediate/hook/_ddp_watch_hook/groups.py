@@ -47,6 +47,11 @@ def _before_init(call: Call) -> None:
     _move_port(call)
     if channel.settings().get("agent_store"):
         _return_to_agent(call)
+    if channel.settings().get("find_interface"):
+        from . import nodes
+
+        master = urlparse(call.get("init_method") or "").hostname or os.environ.get("MASTER_ADDR", "")
+        nodes.use_interface_towards(master, channel.settings().get("peers", []))
     rank, world_size = _place(call, "rank"), _place(call, "world_size")
     if channel.settings().get("socket_free") and world_size == 1:
         from . import single_rank

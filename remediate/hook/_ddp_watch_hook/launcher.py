@@ -8,6 +8,7 @@ from .patching import Call, wrap
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
+    from typing import Any
 
 
 class _Launch:
@@ -16,6 +17,19 @@ class _Launch:
 
 def patch(api: ModuleType) -> None:
     wrap(api, "launch_agent", before=_before_launch)
+
+
+def patch_agent(api: ModuleType) -> None:
+    names = ("self", "worker_group")
+    wrap(api.SimpleElasticAgent, "_rendezvous", before=_before_rendezvous, after=_after_rendezvous, names=names)
+
+
+def _before_rendezvous(call: Call) -> None:
+    channel.emit("meeting")
+
+
+def _after_rendezvous(call: Call) -> None:
+    channel.emit("met", nodes=call.get("worker_group").group_world_size)
 
 
 def patch_workers(api: ModuleType) -> None:
@@ -30,6 +44,15 @@ def _after_workers_planned(call: Call) -> None:
                 channel.emit("redirected", path=path, offset=0, local_rank=local_rank)
 
 
+def _serve_rendezvous(config: Any) -> None:
+    """torchrun knows its own host only by name, so where that leads to loopback, no node serves the store."""
+    from torch.distributed.elastic.rendezvous import utils
+
+    if not utils._matches_machine_hostname(utils.parse_rendezvous_endpoint(config.rdzv_endpoint, 0)[0]):
+        environment.report_override("serves_rendezvous", None, True)
+        config.rdzv_configs["is_host"] = "1"
+
+
 def _before_launch(call: Call) -> None:
     config = call.get("config")
     progress.state.is_launcher = True
@@ -38,8 +61,15 @@ def _before_launch(call: Call) -> None:
     if most and config.nproc_per_node > most:
         environment.report_override("ranks_per_node", config.nproc_per_node, most)
         config.nproc_per_node = most
+    if channel.settings().get("serves_rendezvous") and "is_host" not in config.rdzv_configs:
+        _serve_rendezvous(config)
     channel.emit(
         "launching",
+        endpoint=config.rdzv_endpoint,
+        run_id=config.run_id,
+        node_rank=config.rdzv_configs.get("rank"),
+        program=[str(argument) for argument in call.get("args")],
+        least_nodes=config.min_nodes,
         nodes=config.max_nodes,
         ranks_per_node=config.nproc_per_node,
         rendezvous=config.rdzv_backend,

@@ -48,7 +48,7 @@ def become_rank() -> None:
             started=state.started,
             children=state.children,
             packages=sorted(name for name in list(sys.modules) if "." not in name and not name.startswith("_")),
-            answers_for_stack=stack.offer(),
+            answers_for_stack=not channel.CARRIED_SETTINGS and stack.offer(),
             **whereabouts(),
             env=environment.relevant(),
             starting_env=environment.relevant(channel.STARTING_ENV),

@@ -45,6 +45,10 @@ def _derive_ranks(_: object) -> None:
             found = os.environ
             found.update(RANK=found[rank], WORLD_SIZE=found[size], LOCAL_RANK=found.get(local_rank, found[rank]))
             environment.report_override("derive_ranks", None, found[rank])
+            if "SLURM_STEP_NODELIST" in found:
+                from .nodes import step_hosts
+
+                found.setdefault("MASTER_ADDR", step_hosts()[0])
 
 
 def _raise_limits(limits: dict[str, int]) -> None:

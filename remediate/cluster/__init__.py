@@ -1,0 +1,1 @@
+"""Jobs on several nodes: a watcher on each, or one around the launcher that reaches them all."""

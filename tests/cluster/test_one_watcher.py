@@ -1,0 +1,53 @@
+"""One watcher around srun or mpirun, on a host that is none of the job's nodes."""
+
+import pytest
+from harness import job
+
+from ddp_watch.remediate.cluster.spread import carrying, spreading_call
+from ddp_watch.remediate.fix import Fix, Launch
+
+MASTER = {"MASTER_ADDR": "node0", "MASTER_PORT": 29500}
+RANK = ["bash", "-c", "RANK=$SLURM_PROCID WORLD_SIZE=2 exec python plain.py"]
+
+
+def test_each_node_finds_its_interface_and_none_gets_ours(box):
+    result = box.watch_isolated("nodes eno1 enp5s0; each_calls_itself 127.0.1.1", "./srun", *RANK, env=MASTER)
+    result.assert_recovered("wrong-interface")
+    assert "on node1" in result.report["verification"]["evidence"][2]
+    assert "switch" not in result.said
+
+
+def test_a_node_that_waits_for_a_failed_master_is_stopped_and_the_port_moves(box):
+    result = box.watch_isolated("nodes eth0 eth0; hold 0 29500", "./srun", *RANK, env=MASTER)
+    result.assert_recovered("port-in-use")
+    assert "node0 has failed, and node1 would wait for it in vain" in result.said
+
+
+def test_a_broken_gpu_gets_the_exclude_line(box):
+    failure = "raise RuntimeError('CUDA error: uncorrectable ECC error encountered')"
+    box.write("plain.py", job(f"dist.init_process_group('gloo')\nif dist.get_rank():\n    {failure}\ntrain()"))
+    result = box.watch_isolated("nodes eth0 eth0", "./srun", *RANK, env=MASTER)
+    result.assert_not_relaunched("gpu-hardware", "sbatch --exclude=node1 ...")
+
+
+@pytest.mark.parametrize("reason", ["TIME LIMIT", "PREEMPTION"])
+def test_what_slurm_ends_stays_ended(box, reason):
+    line = f"slurmstepd: error: *** STEP 7.0 ON node0 CANCELLED AT 2026-01-01T00:00:00 DUE TO {reason} ***"
+    box.write("srun", f"#!/bin/sh\necho '{line}' >&2; exit 143")
+    result = box.watch("./srun", "python", "plain.py", options=["--resumable"])
+    result.assert_not_relaunched("terminated", "for the scheduler to undo")
+    assert result.code == 143
+
+
+def test_open_mpi_is_told_to_pass_on_only_what_a_fix_needs(tmp_path):
+    for name in ("mpirun", "ompi_info"):
+        (tmp_path / name).touch(0o700)
+    launch, env = Launch(("mpirun", "-H", "a:4,b:4", "python", "x.py")), {"PATH": str(tmp_path)}
+    call = spreading_call(launch.command, env)
+    assert carrying(launch, call, env)[0] == list(launch.command)
+    by_variable = launch.with_fix(Fix("a", "unknown", "safe", "", env={"NCCL_DEBUG": "INFO"}))
+    assert carrying(by_variable, call, env)[0] == ["mpirun", "-x", "NCCL_DEBUG", *launch.command[1:]]
+    command, carried = carrying(launch.with_fix(Fix("b", "unknown", "safe", "", hook={"find_interface": 1})), call, env)
+    assert "PYTHONPATH" in command and '"peers": ["a", "b"]' in carried["DDP_WATCH_CARRIED"]
+    assert spreading_call(("mpirun", "-n", "2", "python"), env) is None
+    assert spreading_call(("mpirun", "-n", "2", "python"), {"SLURM_JOB_NUM_NODES": "2"})
