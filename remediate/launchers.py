@@ -18,6 +18,7 @@ class Launcher:
     nodes_options: tuple[str, ...] = ()
     host_options: tuple[str, ...] = ()
     switches: tuple[str, ...] = ()
+    pair_options: tuple[str, ...] = ()  # These take two values.
 
 
 # srun counts only where a script starts it; as the command itself, it is watched.
@@ -75,6 +76,7 @@ _LAUNCHERS = (
             "--rankfile",
         ),
         switches=("--allow-run-as-root", "--oversubscribe"),
+        pair_options=("--mca", "-mca", "--gmca", "-gmca", "--prtemca", "--pmixmca", "-genv", "-env"),
     ),
     *(Launcher(name, (name,)) for name in OUT_OF_REACH),
 )
@@ -130,7 +132,9 @@ class LauncherCall:
     def may_span_hosts(self) -> bool:
         counts = [self.value(option) or "1" for option in self.launcher.nodes_options]
         many = any(count.rpartition(":")[2] not in ("1", "-1") for count in counts)
-        return many or any(self.has(option) for option in self.launcher.host_options)
+        # Anywhere in the line, since an option that we do not know can hide where the launcher's own end.
+        words = {_spelling(word) for word in self.command[self.start :] if len(word) > 2}
+        return many or any(self.has(option) or option in words for option in self.launcher.host_options)
 
 
 def find_launcher(command: Sequence[str]) -> LauncherCall | None:
@@ -154,6 +158,6 @@ def _end_of_options(launcher: Launcher, command: Sequence[str], start: int) -> i
         option = command[index]
         following = command[index + 1] if index + 1 < len(command) else "-"
         is_script = following.endswith(".py") and option != "--script"
-        stands_alone = "=" in option or _spelling(option) in launcher.switches or following.startswith("--")
-        index += 1 if stands_alone or is_script else 2
+        stands_alone = "=" in option or _spelling(option) in launcher.switches or re.match("-[-A-Za-z]", following)
+        index += 3 if option in launcher.pair_options else 1 if stands_alone or is_script else 2
     return min(index, len(command))

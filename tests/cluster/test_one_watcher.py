@@ -42,7 +42,10 @@ def test_what_slurm_ends_stays_ended(box, reason):
 def test_open_mpi_is_told_to_pass_on_only_what_a_fix_needs(tmp_path):
     for name in ("mpirun", "ompi_info"):
         (tmp_path / name).touch(0o700)
-    launch, env = Launch(("mpirun", "-H", "a:4,b:4", "python", "x.py")), {"PATH": str(tmp_path)}
+    launch, env = (
+        Launch(("mpirun", "--mca", "btl", "tcp", "-v", "-H", "a:4,b:4", "python", "x.py")),
+        {"PATH": str(tmp_path)},
+    )
     call = spreading_call(launch.command, env)
     assert carrying(launch, call, env)[0] == list(launch.command)
     by_variable = launch.with_fix(Fix("a", "unknown", "safe", "", env={"NCCL_DEBUG": "INFO"}))
