@@ -1,7 +1,9 @@
 """Hides secrets in text and in command lines. Standard library only."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 MASK = "[redacted]"
 
@@ -39,8 +41,23 @@ _HOME = re.compile(
 )
 
 
+_SHORTEST_KNOWN = 8
+_known: list[str] = []
+
+
+def hide_secrets_of(argv: Sequence[str], env: Mapping[str, str]) -> None:
+    """From now on, `redact` also hides these values where a log prints them without their names."""
+    named = [*env.items(), *(argument.partition("=")[::2] for argument in argv)]
+    named += [(flag, value) for flag, value in pairwise(argv) if flag.startswith("-") and not value.startswith("--")]
+    values = {value for name, value in named if _SECRET_ASSIGNMENT.fullmatch(f"{name}=x")}
+    secrets = {value for value in values if len(value) >= _SHORTEST_KNOWN and not os.path.exists(value)}
+    _known[:] = sorted({*_known, *secrets}, key=len, reverse=True)
+
+
 def redact(text: str) -> str:
     """The text with tokens, keys and passwords replaced by `MASK`."""
+    for secret in _known:
+        text = text.replace(secret, MASK)
     lowered = text.lower()
     if text.isascii() and not any(sign in lowered for sign in _SIGNS):
         return text

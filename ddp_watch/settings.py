@@ -137,9 +137,16 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
 }
 
 
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except OSError:  # It was deleted, which need not bother the job.
+        return Path()
+
+
 def load_settings(**flags: Any) -> Settings:
     """A flag whose value is None was not given."""
-    here = Path.cwd()
+    here = current_folder()
     values: dict[str, Any] = {"home": platformdirs.user_data_path("ddp-watch", appauthor=False)}
     for file in (platformdirs.user_config_path("ddp-watch", appauthor=False) / _FILE_NAME, here / _FILE_NAME):
         for key, value in _read(file).items():

@@ -46,6 +46,7 @@ class Attempts:
     def close(self, exit_code: int, diagnosis: Diagnosis | None) -> None:
         attempt = self.open
         log = None if attempt.log == Path(os.devnull) else str(attempt.log)
+        del self._closed[attempt.number - 1 :]  # It may be closed again, after an error of ours.
         self._closed.append(Attempt(attempt.launch.command, attempt.launch.fixes, _as_shell(exit_code), log, diagnosis))
 
     def begin(self, launch: Launch, failed: Job | None, earlier_jobs: list[Job]) -> None:

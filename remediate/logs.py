@@ -53,7 +53,7 @@ class RunLogs:
         stamp = root / "pruned"
         is_recent = stamp.exists() and time.time() - stamp.stat().st_mtime < _PRUNE_EVERY_SECONDS
         if not is_recent or _measure(own)[1] > _PRUNE_AFTER_BYTES:
-            stamp.touch()
+            stamp.touch(0o600)
             prune(root, self._options.keep_days * _DAY, int(self._options.keep_megabytes * (1 << 20)))
 
 

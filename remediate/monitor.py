@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
 from . import shim
@@ -25,6 +27,7 @@ from .process.execution import Execution
 from .process.signals import Signals
 from .roster import Roster
 from .stalls.joining import JoinWatch
+from .stalls.proof import PATIENCE_SECONDS
 from .stalls.spread import SpreadWatch
 from .stalls.stranded import StrandedRanks, stop_members
 from .stalls.training import TrainingWatch
@@ -123,7 +126,8 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
     def follow(self, on_tick: Callable[[], None]) -> int:
         """Returns the command's exit code, negative for a signal."""
         while True:
-            self._signals.forward(self.execution)
+            with contextlib.suppress(psutil.Error, OSError):
+                self._signals.forward(self.execution)
             exit_code = self.execution.exit_code
             self._observe(on_tick if exit_code is None else None)
             if exit_code is not None and not self._ranks_are_stopping():
@@ -157,6 +161,9 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
             self.fault = error
 
     def _check_for_stalls(self) -> None:
+        # The job stood still with us, and gets its full time again.
+        if time.time() - self._signals.resumed_at < max(PATIENCE_SECONDS, self._options.hang_timeout or 0):
+            return
         if not self.spreading:
             for job in self.roster.jobs:
                 if not job.is_over and not job.is_superseded:

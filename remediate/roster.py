@@ -16,6 +16,7 @@ from .jobs import Capture, Ending, Job, Member, Rendezvous, StoreCall
 from .probes.script import shown_path
 from .process import tree
 
+_MOST_BYSTANDERS = 1000
 _COPIED = (
     *("ppid", "started", "children", "argv", "cwd", "python", "torch_file"),
     *("env", "starting_env", "frames", "built", "answers_for_stack"),
@@ -51,6 +52,15 @@ class Roster:
             member.gone_at = time.time()
             member.ending = member.ending or Ending(time.time(), seen=False)
         self.grouping.claim_failed_siblings(self.members.values())
+        if gone and len(self.members) > _MOST_BYSTANDERS:
+            self._forget_bystanders()
+
+    def _forget_bystanders(self) -> None:
+        """Over a week, spawned DataLoader workers come and go by the hundred thousand."""
+        needed = {member for job in self.jobs for member in job.members}
+        past = [pid for pid, member in self.members.items() if member.is_gone and member not in needed]
+        for pid in past[: -_MOST_BYSTANDERS // 2]:
+            del self.members[pid]
 
     @property
     def last_to_fail(self) -> Member | None:

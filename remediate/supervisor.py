@@ -3,10 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
-from . import living_parent, safety
+from . import living_parent, nesting, safety
 from .attempts import Attempts
 from .canary.choice import try_first
 from .cluster.slurm import under_slurm
@@ -22,18 +23,21 @@ from .probes.gpus import ask_driver
 from .process.execution import CannotStart
 from .process.signals import Signals
 from .process.stdin import InputWatch
+from .process.streams import fill_closed_streams
 from .report import Outcome, Report, Verification
 from .scrutiny import scrutinise, why_not_on_gpu
 from .unhooked import install_hint
 from .verify import NOTHING_SEEN, is_settled, principal_job, verify
 
 
-def supervise(command: Sequence[str], options: Options, listener: Listener, remembered: Sequence[Fix] = ()) -> Report:
-    signals = Signals()
-    launch = Launch(tuple(command), tuple(remembered), len(remembered))
-    with signals.installed():
-        report = _Supervisor(launch, options, listener, signals).run()
-        listener.finished(report)
+def supervise(
+    command: Sequence[str], options: Options, listener: Listener, signals: Signals, remembered: Sequence[Fix] = ()
+) -> Report:
+    """`signals` must be installed."""
+    fill_closed_streams()
+    nesting.tell_outer_watcher()
+    report = _Supervisor(Launch(tuple(command), tuple(remembered), len(remembered)), options, listener, signals).run()
+    listener.finished(report)
     return report
 
 
@@ -55,14 +59,25 @@ class _Supervisor:
                 self._attempts.close(error.exit_code, Diagnosis("unknown", "high", str(error)))
                 return self._attempts.report("failed", error.exit_code, verify(None, attempt.point))
             with monitor:
-                report = self._see_through(monitor)
+                code = monitor.follow(partial(self._on_tick, monitor))
+                try:
+                    report = self._conclude(monitor, code)
+                except Exception as error:  # The job's exit code matters more than our verdict.
+                    report = self._give_up(monitor, code, error)
             if report is not None:
                 return report
             self._input.rewind()
 
-    def _see_through(self, monitor: Monitor) -> Report | None:
+    def _give_up(self, monitor: Monitor, code: int, error: Exception) -> Report:
+        summary = f"ddp-watch could not judge this attempt, after an error of its own: {error!r}"
+        monitor.speak().note(summary)
+        self._attempts.close(code, Diagnosis("unknown", "low", summary) if code else None)
+        outcome: Outcome = "failed" if code else "ok" if self._attempts.open.number == 1 else "recovered"
+        verification = Verification("unverified", "unknown", (summary,))
+        return self._attempts.report(outcome, code or int(self._options.require_gpu), verification)
+
+    def _conclude(self, monitor: Monitor, code: int) -> Report | None:
         """Returns nothing where the command is to be launched again."""
-        code = monitor.follow(lambda: self._on_tick(monitor))
         ended, attempt = time.time(), self._attempts.open
         if monitor.fault is not None:
             monitor.speak().note(f"stopped observing the job after an error of its own: {monitor.fault!r}")
@@ -70,8 +85,10 @@ class _Supervisor:
         if self._signals.stop_request is not None or -code in self._signals.received:
             return self._interrupted(code, jobs)
         job = failed_job(jobs, code)
-        if code == 0 and job is None and not (monitor.unhooked.python and failed_unseen(attempt.log, self._options)):
-            return self._succeed(monitor, jobs)
+        is_nested = nesting.has_inner_watcher(monitor.channel, attempt.launch.command)
+        is_unseen = monitor.unhooked.python is not None and not is_nested
+        if code == 0 and job is None and not (is_unseen and failed_unseen(attempt.log, self._options)):
+            return self._succeed(monitor, jobs, is_unseen=is_unseen)
         decision = attempt.decision if attempt.is_told and code == 0 else None
         decision = decision or decide(monitor, job, attempt.log, attempt.launch, self._options)
         if code == 0 and job is not None and is_echo(job, decision.diagnosis):
@@ -79,7 +96,7 @@ class _Supervisor:
         stakes = safety.weigh(
             job, monitor.roster.jobs, launched=monitor.launched, ended=ended, consumed_input=self._input.consumed
         )
-        objection = living_parent.objection_to_restarting(self._attempts, job, code)
+        objection = nesting.OBJECTION if is_nested else living_parent.objection_to_restarting(self._attempts, job, code)
         return self._fail(
             monitor, job, code, decision, objection or safety.objection_to_relaunching(stakes, self._options)
         )
@@ -122,10 +139,10 @@ class _Supervisor:
         verification = verify(job, attempt.point, has_failed=diagnosis is not None, was_stopped=True)
         return self._attempts.report("interrupted", code or int(self._lacks_gpu(verification)), verification)
 
-    def _succeed(self, monitor: Monitor, jobs: Sequence[Job]) -> Report:
+    def _succeed(self, monitor: Monitor, jobs: Sequence[Job], *, is_unseen: bool = False) -> Report:
         attempt = self._attempts.open
         verification = self._announce(monitor, principal_job(jobs))
-        if verification.evidence == NOTHING_SEEN and monitor.unhooked.python:
+        if verification.evidence == NOTHING_SEEN and is_unseen:
             verification = replace(verification, evidence=(install_hint(monitor.unhooked.python),))
             if attempt.number == 1:
                 monitor.speak().unverified(verification)

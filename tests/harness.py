@@ -74,6 +74,7 @@ class Sandbox:
             GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
             CUDA_VISIBLE_DEVICES="",
             OMP_NUM_THREADS="1",
+            PYTHONPATH=str(JOBS.with_name("quick")),
         )
         self._started = []
         self._sockets = []

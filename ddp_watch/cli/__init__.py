@@ -1,10 +1,15 @@
 """The command line. Each subcommand is imported only when it is asked for, so that a job starts at once."""
 
 import io
+import os
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _SUBCOMMANDS = ("run", "triage", "tail", "bot", "doctor", "demo", "history", "fixes", "signatures", "hook")
 
@@ -19,6 +24,15 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_a_run = args and args[0] not in (*_SUBCOMMANDS, "-h", "--help", "--version")
+        return super().parse_args(ctx, ["run", *args] if is_a_run else args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        run = self.get_command(ctx, "run")
+        options = run.shell_complete(click.Context(run), incomplete) if run and incomplete.startswith("-") else []
+        return [*super().shell_complete(ctx, incomplete), *(item for item in options if item.value != "--help")]
+
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="ddp-watch")
@@ -31,14 +45,20 @@ def _cli() -> None:
       ddp-watch triage logs/
 
     `ddp-watch [OPTIONS] -- COMMAND` is short for `ddp-watch run`; see `ddp-watch run --help` for the options.
+
+    \b
+    For completion, add this to ~/.bashrc (zsh_source and fish_source serve those shells):
+      eval "$(_DDP_WATCH_COMPLETE=bash_source ddp-watch)"
     """
 
 
-def _with_subcommand(arguments: list[str]) -> list[str]:
-    first = arguments[0] if arguments else "--"
-    if first in (*_SUBCOMMANDS, "-h", "--help", "--version"):
-        return arguments
-    return ["run", *arguments]
+def _drop_unwritable_output() -> None:
+    """Python would try again as it ends, and replace the job's exit code by 120."""
+    try:
+        if sys.stderr is not None:
+            sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def main() -> None:
@@ -46,11 +66,12 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A pipe has a code page, which lacks most characters.
     try:
         # Expanding wildcards and variables, as click does on Windows, would change the job's arguments.
-        code = _cli.main(_with_subcommand(sys.argv[1:]), "ddp-watch", standalone_mode=False, windows_expand_args=False)
+        code = _cli.main(sys.argv[1:] or ["run"], "ddp-watch", standalone_mode=False, windows_expand_args=False)
     except click.ClickException as error:
         click.echo(f"ddp-watch: {error.format_message()}", err=True)
         code = error.exit_code
     except click.Abort:
         code = 130
+    _drop_unwritable_output()
     # A Windows status such as 0xC0000005 gets through sys.exit only as a signed number.
     sys.exit(code - (1 << 32) if code and code >= 1 << 31 else code or 0)

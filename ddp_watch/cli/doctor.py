@@ -21,6 +21,9 @@ def doctor(python: str | None, as_json: bool) -> int:
     """Check the host name, interfaces, ports, limits, torch and GPUs, and run a trial all-reduce.
 
     Exits 1 when it finds a problem.
+
+    \b
+      ddp-watch doctor --python ~/envs/train/bin/python
     """
     if python is not None and shutil.which(python) is None:
         raise click.UsageError(f"--python: {python} is not a program")

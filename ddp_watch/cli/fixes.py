@@ -12,7 +12,12 @@ from ddp_watch.store.history import forget_fixes, remembered_fixes
 
 @click.group(no_args_is_help=False)
 def fixes() -> None:
-    """List or forget the fixes that are remembered from earlier runs."""
+    """List or forget the fixes that are remembered from earlier runs.
+
+    \b
+      ddp-watch fixes list
+      ddp-watch fixes forget --all
+    """
 
 
 @fixes.command("list")

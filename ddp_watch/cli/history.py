@@ -15,7 +15,11 @@ from ddp_watch.store.history import recent_runs
 @click.option("-n", "--limit", type=click.IntRange(1), default=20, show_default=True, help="How many runs to show.")
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per run.")
 def history(limit: int, as_json: bool) -> None:
-    """Show the latest runs, with what failed in them and what was changed."""
+    """Show the latest runs, with what failed in them and what was changed.
+
+    \b
+      ddp-watch history -n 5
+    """
     runs = recent_runs(load_settings().home, limit)
     if not runs and not as_json:
         click.echo("No runs yet.")

@@ -20,7 +20,11 @@ def _attempt(action: Callable[[str], _Result], python: str) -> _Result:
 
 @click.group(no_args_is_help=False)
 def hook() -> None:
-    """Manage the hook for a Python that ignores PYTHONPATH (-I, -E, or embedded)."""
+    """Manage the hook for a Python that ignores PYTHONPATH (-I, -E, or embedded).
+
+    \b
+      ddp-watch hook install --python runtime/python.exe
+    """
 
 
 @hook.command()

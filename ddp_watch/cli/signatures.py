@@ -23,7 +23,11 @@ def _rules_in_force() -> RuleSet:
 
 @click.group(no_args_is_help=False)
 def signatures() -> None:
-    """List, show and test the rules that name a failure's cause."""
+    """List, show and test the rules that name a failure's cause.
+
+    \b
+      ddp-watch signatures show port-in-use
+    """
 
 
 @signatures.command("list")

@@ -24,6 +24,9 @@ def tail(
     """Follow files and folders, and report each failure once, until interrupted.
 
     Given the same paths again, it resumes where it stopped.
+
+    \b
+      ddp-watch tail --include 'slurm-*.out' ~/runs
     """
     if any(path == STANDARD_INPUT or is_url(path) for path in paths):
         raise click.UsageError("tail follows files and folders; for a pipe or a URL, use triage")

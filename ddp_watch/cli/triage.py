@@ -59,6 +59,10 @@ def triage(
 
     A PATH is a file (plain or compressed), a tar or zip archive, a folder, an fsspec URL, or - for standard input.
     Exits 0 when every input was read, whatever the logs show, and 1 when one was not.
+
+    \b
+      ddp-watch triage slurm-4711.out
+      ddp-watch triage --html causes.html logs/
     """
     if as_json and as_csv:
         raise click.UsageError("give either --json or --csv")

@@ -14,6 +14,7 @@ from sqlite_utils import Database
 
 from ddp_watch.analyzer.redact import redact_arguments
 from ddp_watch.remediate.report import Report
+from ddp_watch.settings import current_folder
 from ddp_watch.store import FILE_NAME, SCHEMA_VERSION
 from ddp_watch.store.database import Schema, connect, writing
 from ddp_watch.store.memory import is_memorable, serialise
@@ -49,8 +50,13 @@ def _stamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="seconds")
 
 
+def _storable(path: str) -> str:
+    """SQLite cannot hold the lone surrogates that stand for a name's undecodable bytes."""
+    return os.fsencode(path).decode(errors="replace")
+
+
 def record(home: Path, report: Report, command: Sequence[str], key: str, started: float) -> None:
-    folder = os.fsencode(os.getcwd()).decode(errors="replace")
+    folder = _storable(str(current_folder()))
     place = {"host": socket.gethostname(), "folder": folder, "command": json.dumps(redact_arguments(command))}
     run = {
         "started": _stamp(started),
@@ -64,6 +70,7 @@ def record(home: Path, report: Report, command: Sequence[str], key: str, started
         run_id = db.table("runs").insert({**place, **run}).last_pk
         for number, attempt in enumerate(report.to_dict()["attempts"], 1):
             texts = {name: json.dumps(attempt[name]) for name in ("command", "fixes", "diagnosis")}
+            texts["log"] = attempt["log"] and _storable(attempt["log"])
             db.table("attempts").insert({"run_id": run_id, "number": number, **attempt, **texts})
         _update_fixes(db, report, key, place)
 

@@ -3,13 +3,13 @@
 import contextlib
 import hashlib
 import json
-import os
 import socket
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
 from ddp_watch.remediate.fix import Fix
+from ddp_watch.settings import current_folder
 from ddp_watch.store import FILE_NAME, SCHEMA_VERSION
 
 _LOCK_SECONDS = 2
@@ -18,7 +18,7 @@ _STORED = ("id", "cause", "change", "env", "hook", "edits", "conditions")
 
 def run_key(command: Sequence[str]) -> str:
     """The same for the same command in the same folder on the same host. A digest, since arguments hold secrets."""
-    return hashlib.sha256(json.dumps([socket.gethostname(), os.getcwd(), *command]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([socket.gethostname(), str(current_folder()), *command]).encode()).hexdigest()
 
 
 def is_memorable(fix: Fix) -> bool:

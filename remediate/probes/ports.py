@@ -1,6 +1,7 @@
 """Who holds a port, and which port is free. Nothing here connects to the holder."""
 
 import contextlib
+import errno
 import os
 import random
 import re
@@ -17,6 +18,8 @@ from ..process import tree
 # Below every system's range for outgoing connections, which could take the port before the job binds it.
 CANDIDATES = range(20_000, 32_000)
 _TRIES = 200
+_MOST_CLAIMS = 16
+_claims: list[socket.socket] = []
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,23 @@ def can_bind(port: int) -> bool:
 
 
 def free_port() -> int | None:
-    """Chosen at random, so that watchers which lose the same port do not all move to the same one."""
-    return next((port for port in random.SystemRandom().sample(CANDIDATES, _TRIES) if can_bind(port)), None)
+    """Watchers that lose the same port must not move to the same one."""
+    choices = random.SystemRandom().sample(CANDIDATES, _TRIES)
+    return next((port for port in choices if can_bind(port) and claim(port)), None)
+
+
+def claim(port: int) -> bool:
+    """Holds the UDP port of that number: it hinders no store, other watchers see it, and it ends with us."""
+    holder = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        holder.bind(("127.0.0.1", port))
+    except OSError as error:
+        holder.close()
+        return error.errno != errno.EADDRINUSE
+    _claims.append(holder)
+    while len(_claims) > _MOST_CLAIMS:
+        _claims.pop(0).close()
+    return True
 
 
 def unprobed_port() -> int:

@@ -39,4 +39,7 @@ class Log:
         self._size += self._file.write(_CUT_NOTE + tail) or 0
 
     def close(self) -> None:
-        self._file.close()
+        try:  # noqa: SIM105
+            self._file.close()
+        except OSError:
+            pass  # NFS reports a full disk only now.

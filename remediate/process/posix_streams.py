@@ -6,7 +6,6 @@ delivers Ctrl-C, Ctrl-Z and keyboard input.
 
 import contextlib
 import os
-import select
 import signal
 import socket
 import subprocess
@@ -22,25 +21,13 @@ import termios
 from .streams import PATIENCE_SECONDS, STDERR, STDOUT, Streams, relay_command
 
 
-def _is_open(descriptor: int) -> bool:
-    try:
-        os.fstat(descriptor)
-    except OSError:
-        return False
-    return True
-
-
-def _share_destination() -> bool:
-    """One channel then serves both streams, which keeps their order exact."""
-    return _is_open(STDOUT) and _is_open(STDERR) and os.path.sameopenfile(STDOUT, STDERR)
-
-
 class PosixStreams(Streams):
     def __init__(self, log: Path, watched: Collection[int]) -> None:
         self._terminals: dict[int, int] = {}
         self._routes: dict[int, int] = {}
         self.stderr = self._open(STDERR)
-        self.stdout = self.stderr if _share_destination() else self._open(STDOUT)
+        # One channel for one destination keeps the order of the two streams exact.
+        self.stdout = self.stderr if os.path.sameopenfile(STDOUT, STDERR) else self._open(STDOUT)
         self._nowhere = os.open(os.devnull, os.O_WRONLY)
         source, self._log_only = os.pipe()
         self._routes[source] = self._nowhere
@@ -85,7 +72,8 @@ class PosixStreams(Streams):
         with contextlib.suppress(OSError):
             self._control.sendall(order + b"\0")
             self._unanswered += 1
-            while self._unanswered and select.select([self._control], [], [], patience)[0]:
+            self._control.settimeout(patience)
+            while self._unanswered:
                 answers = self._control.recv(self._unanswered)
                 self._unanswered = self._unanswered - len(answers) if answers else 0
         return answers[-1:]

@@ -11,19 +11,20 @@ import sys
 
 assert sys.platform != "win32"
 
-from .log import Log
+from .log_writer import LogWriter
 
 _BLOCK = 1 << 18
 _DRAIN_BLOCKS = 256  # More than a pipe or terminal holds; a process that never stops writing must not hold us.
 
 
-def copy_block(source: int, target: int, log: Log) -> bytes:
+def copy_block(source: int, target: int, log: LogWriter | None) -> bytes:
     """Returns what was copied, or nothing once either side has closed."""
     try:
         data = os.read(source, _BLOCK)
     except OSError:  # A terminal reports its end as an error.
         return b""
-    log.write(data)
+    if log is not None:
+        log.write(data)
     rest = memoryview(data)
     while rest:
         try:
@@ -39,7 +40,7 @@ def copy_block(source: int, target: int, log: Log) -> bytes:
 
 class _Relay:
     def __init__(self, log_path: str, routes: dict[int, int]) -> None:
-        self._log = Log(log_path)
+        self._log = LogWriter(log_path)
         self._routes = routes
         self._mid_line = False
 
@@ -55,6 +56,7 @@ class _Relay:
                     break
                 else:
                     break  # Draining has made the rest of this selection stale.
+        self._log.flush()
 
     def _copy(self, source: int) -> None:
         data = copy_block(source, self._routes[source], self._log)
@@ -72,8 +74,9 @@ class _Relay:
                 if order == b"finish":
                     self._hand_over()
                 elif order.startswith(b"log "):
-                    self._log.close()
-                    self._log = Log(os.fsdecode(order[4:]))
+                    self._log.switch_to(os.fsdecode(order[4:]))
+                if order != b"line":
+                    self._log.flush()
                 os.write(control, b"m" if self._mid_line else b"n")
                 self._mid_line = self._mid_line and order != b"line"
         except OSError:
@@ -96,13 +99,26 @@ class _Relay:
                 (os.POSIX_SPAWN_DUP2, target, 1),
                 (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
             ]
-            os.posix_spawnp("cat", ["cat"], os.environ, file_actions=wiring)
+            try:
+                os.posix_spawnp("cat", ["cat"], os.environ, file_actions=wiring)
+            except OSError:
+                if os.fork() == 0:
+                    while copy_block(source, target, None):
+                        pass
+                    os._exit(0)
         self._routes.clear()
 
 
+def _lowered(descriptor: int) -> int:
+    """`select` takes only low numbers, and a program that calls `ddp_watch.run` may hold thousands of files."""
+    copy = os.dup(descriptor)
+    os.close(descriptor)
+    return copy
+
+
 def _serve(log_path: str, control: int, witness: int, watched: list[int], routes: dict[int, int]) -> None:
-    for descriptor in (control, witness, *routes):
-        os.set_inheritable(descriptor, False)
+    control, witness = _lowered(control), _lowered(witness)
+    routes = {_lowered(source): target for source, target in routes.items()}
     # A signal that arrives here was sent to the whole group, so the job has it too. The watcher needs to know.
     os.set_blocking(witness, False)
     signal.set_wakeup_fd(witness, warn_on_full_buffer=False)

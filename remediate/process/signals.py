@@ -23,21 +23,27 @@ def _existing(*names: str) -> frozenset[int]:
 
 
 _STOPPING = _existing("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
-_NOTIFYING = _existing("SIGUSR1", "SIGUSR2")
+_NOTIFYING = _existing("SIGUSR1", "SIGUSR2", "SIGXCPU")
 _RESIZE = _existing("SIGWINCH")
+_CONTINUE = _existing("SIGCONT")
 
 _WITNESS_SECONDS = 0.1  # How long a sender gets to reach the rest of the group.
 _REPEAT_SECONDS = 10.0
 _REPEATS_TO_KILL = 3
 _WINDOWS_NAP_SECONDS = 0.25
+_OVERSLEPT_SECONDS = 5.0
 
 
 class Signals:
-    """Handlers only take note; `forward` acts, from the watcher's loop."""
+    """Handlers only take note; `forward` acts, from the watcher's loop.
+
+    `resumed_at` is when we last woke from Ctrl-Z, a suspended Slurm job or a sleeping computer.
+    """
 
     def __init__(self) -> None:
         self.watched: list[int] = []
         self.received: list[int] = []
+        self.resumed_at = 0.0
         self._pending: deque[int] = deque()
         self._stop_times: list[float] = []
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # Unlike an Event, safe inside a handler.
@@ -49,6 +55,7 @@ class Signals:
         previous: dict[int, Any] = {}
         if threading.current_thread() is threading.main_thread():
             previous = {number: signal.signal(number, self._note) for number in self.watched}
+            previous |= {number: signal.signal(number, self._note_resuming) for number in _CONTINUE}
         try:
             yield
         finally:
@@ -61,6 +68,9 @@ class Signals:
         self._pending.append(number)
         self.wake()
 
+    def _note_resuming(self, _number: int, _frame: FrameType | None) -> None:
+        self.resumed_at = time.time()
+
     @property
     def stop_request(self) -> int | None:
         return next((number for number in self.received if number in _STOPPING), None)
@@ -70,8 +80,11 @@ class Signals:
 
     def sleep(self, seconds: float) -> None:
         """Returns early on a signal, or on `wake`; on Windows, where no handler runs during a wait, always."""
+        due = time.time() + seconds
         with contextlib.suppress(queue.Empty):
             self._wake.get(timeout=min(seconds, _WINDOWS_NAP_SECONDS) if os.name == "nt" else seconds)
+        if time.time() > due + _OVERSLEPT_SECONDS:
+            self.resumed_at = time.time()
 
     def forward(self, execution: Execution) -> None:
         if not self._pending:

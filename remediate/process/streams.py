@@ -10,6 +10,15 @@ STDOUT, STDERR = 1, 2
 PATIENCE_SECONDS = 2.0
 
 
+def fill_closed_streams() -> None:
+    """Otherwise the next file that we open would take the number, and be given the job's output."""
+    for descriptor in (0, STDOUT, STDERR):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+
+
 def relay_command(module: str, *arguments: object) -> list[str]:
     """Imported from this folder, a relay loads none of the rest of ddp-watch."""
     start = f"import sys; sys.path.append(sys.argv[1]); from process.{module} import main; main(*sys.argv[2:])"

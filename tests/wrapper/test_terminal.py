@@ -1,11 +1,15 @@
 import fcntl
 import os
+import re
 import select
 import struct
 import termios
 import time
+from pathlib import Path
 
+import psutil
 import pytest
+from harness import eventually
 
 
 class Terminal:
@@ -30,10 +34,19 @@ class Terminal:
     def type(self, keys):
         os.write(self._master, keys)
 
-    def expect(self, text):
-        while text not in self.screen:
+    def shell(self):
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self._slave)
+        self._box.spawn(["bash", "--norc", "-i"], {"HISTFILE": ""}, preexec_fn=self._take_control, **streams)
+        return self
+
+    def close(self):
+        os.close(self._master)
+
+    def expect(self, pattern):
+        while not (match := re.search(pattern, self.screen)):
             assert select.select([self._master], [], [], 60)[0], self.screen
             self.screen += os.read(self._master, 4096)
+        return match
 
 
 @pytest.fixture
@@ -62,9 +75,9 @@ def test_the_size_follows_the_window(terminal):
 
 def test_input_and_breakpoint_work(terminal):
     process = terminal.run("name = input('name? ')\nbreakpoint()\nprint('bye', name)")
-    terminal.expect(b"name? ")
+    terminal.expect(rb"name\? ")
     terminal.type(b"ada\n")
-    terminal.expect(b"(Pdb) ")
+    terminal.expect(rb"\(Pdb\) ")
     terminal.type(b"p name.upper()\n")
     terminal.expect(b"'ADA'")
     terminal.type(b"c\n")
@@ -85,6 +98,38 @@ print('interrupts:', len(seen), '.')
     terminal.type(b"\x03")
     time.sleep(1)  # Room for a second delivery, were there one.
     terminal.type(b"\n")
-    terminal.expect(b" .")
+    terminal.expect(rb"\d \.")
     assert b"interrupts: 1 ." in terminal.screen
     assert process.wait(60) == 0
+
+
+def test_ctrl_z_stops_the_job_and_fg_resumes_it(box, terminal):
+    box.write("asks.py", "import os; print('pid', os.getpid(), end='.'); print('hello', input().upper()); exit(7)")
+    terminal.shell().type(b"ddp-watch -- python asks.py\n")
+    pid = int(terminal.expect(rb"pid (\d+)\.")[1])
+    terminal.type(b"\x1a")
+    terminal.expect(b"Stopped")
+    eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+    terminal.type(b"fg; echo code $?\n")
+    eventually(lambda: psutil.Process(pid).status() != psutil.STATUS_STOPPED)
+    terminal.type(b"ada\n")
+    terminal.expect(b"hello ADA")
+    terminal.expect(b"code 7")
+
+
+def test_a_closed_terminal_hangs_the_job_up_once_and_it_may_go_on(box, terminal):
+    script = """
+import signal, time
+seen = []
+signal.signal(signal.SIGHUP, lambda *_: seen.append(1))
+print('ready')
+while not seen: time.sleep(0.05)
+print('more ' * 100_000); time.sleep(1)
+exit(10 + len(seen))
+"""
+    process = terminal.run(script)
+    terminal.expect(b"ready")
+    terminal.close()
+    result = box.finish(process)
+    assert (result.code, result.report["outcome"]) == (11, "interrupted")
+    assert Path(result.report["attempts"][0]["log"]).read_text().count("more") == 100_000

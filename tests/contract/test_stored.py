@@ -1,0 +1,45 @@
+"""What a release has stored opens in every later one. The files in stored/ are never edited; a new format adds one."""
+
+import json
+import sqlite3
+from pathlib import Path
+
+from ddp_watch.batch.results import SCHEMA
+from ddp_watch.bot.comment import marker_of
+from ddp_watch.bot.events import Errand
+from ddp_watch.bot.inbox import Inbox
+from ddp_watch.store.database import connect
+from ddp_watch.store.history import recent_runs
+from ddp_watch.store.memory import recall
+
+
+def restored(name, path):
+    connection = sqlite3.connect(path)
+    connection.executescript(Path(__file__).with_name("stored").joinpath(f"{name}.sql").read_text())
+    return connection
+
+
+def test_history_and_remembered_fixes_of_format_1(tmp_path, monkeypatch):
+    ((key,),) = restored("history-1", tmp_path / "history.db").execute("SELECT run_key FROM fixes").fetchall()
+    (run,) = recent_runs(tmp_path, 9)
+    assert (run["command"], run["outcome"]) == (["python", "plain.py"], "recovered")
+    assert [attempt["cause"] for attempt in run["attempts"]] == ["no-interface", "none"]
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "absent0")
+    assert [fix.env["GLOO_SOCKET_IFNAME"] for fix in recall(tmp_path, key)] == ["lo"]
+
+
+def test_triage_results_of_format_1(tmp_path):
+    restored("triage-1", tmp_path / "triage.db").close()
+    with connect(tmp_path / "triage.db", SCHEMA) as db:
+        (row,) = db.table("logs").rows
+    assert (row["input"], row["cause"], json.loads(row["evidence"])[0]["line"]) == (
+        "/srv/job/logs/a.log",
+        "no-interface",
+        1,
+    )
+
+
+def test_deliveries_and_comments_of_format_1(tmp_path):
+    restored("bot-1", tmp_path / "bot.db").close()
+    assert Inbox(tmp_path / "bot.db", lambda: 2000).next_due().errand == Errand("acme/voice", 7)
+    assert marker_of("<!-- ddp-watch port-in-use 636491333ada -->\n**Cause:**")["cause"] == "port-in-use"

@@ -1,0 +1,169 @@
+"""A fault of ddp-watch's own, or of what surrounds it, is never the job's."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import BIN, JOBS, TORCHRUN, job, on_url, unused_port
+
+from ddp_watch.remediate.channel import Channel
+from ddp_watch.remediate.roster import Roster
+
+FAILS = ["sh", "-c", "echo 'RuntimeError: unsupported gloo device'; exit 3"]
+NO_LIBUV = "echo 'RuntimeError: use_libuv was requested but PyTorch was build without libuv support'; exit 3"
+BREAKS = """
+import importlib, sys
+module, *owners, name = sys.argv.pop(1).split(":")
+owner = importlib.import_module(f"ddp_watch.{module}")
+setattr(getattr(owner, *owners) if owners else owner, name, lambda *_, **__: 1 / 0)
+from ddp_watch.cli import main
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "analyzer.matching:_match_text",
+        "remediate.roster:Roster:update",
+        "remediate.decision:gather",
+        "remediate.supervisor:failed_job",
+        "remediate.supervisor:verify",
+        "store.history:record",
+    ],
+)
+def test_a_part_of_the_watcher_that_raises(box, part):
+    result = box.finish(box.spawn(["python", "-c", BREAKS, part, "--no-fix", "--report", "report.json", "--", *FAILS]))
+    assert (result.code, result.out) == (3, "RuntimeError: unsupported gloo device\n")
+    assert "division by zero" in result.said and "Traceback" not in result.err
+    assert len(result.report["attempts"]) == 1
+
+
+def test_a_broken_rule_file(box):
+    (box.folder / "rules").mkdir()
+    box.write(
+        "rules/own.toml", "[[rule]]\nid = 'a'\ncause = 'unknown'\nanchors = ['gloo']\npattern = '('\nsummary = 'a'"
+    )
+    result = box.watch(*FAILS, env={"DDP_WATCH_RULES": "rules"})
+    assert result.code == 3 and "own.toml" in result.said
+
+
+def test_a_hook_that_raises_at_every_turn(box):
+    sabotage = (
+        "from _ddp_watch_hook import channel, progress\nchannel.settings = progress.become_rank = lambda: 1 / 0\n"
+    )
+    box.write("train.py", sabotage + on_url(unused_port(), ranks=1))
+    result = box.watch("python", "train.py")
+    assert (result.code, result.errors) == (0, [pytest.approx(0, abs=1e-5)]) and "Traceback" not in result.err
+
+
+def test_ten_gigabytes_in_one_binary_line(box):
+    script = "ddp-watch --report report.json -- sh -c 'head -c 10G /dev/zero; exit 3' | wc -c"
+    result = box.finish(box.spawn(["bash", "-o", "pipefail", "-c", script]))
+    assert (result.code, int(result.out)) == (3, 10 << 30)
+    assert os.path.getsize(result.report["attempts"][0]["log"]) <= 64 << 20
+
+
+def test_a_failure_amid_binary_data_is_still_found(box):
+    script = f"head -c 3M /dev/urandom; echo; {FAILS[2]}"
+    assert box.watch("sh", "-c", script, options=["--no-fix"]).causes == ["no-interface"]
+
+
+@pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&- >&- 2>&-", "2>/dev/full"])
+def test_streams_that_are_closed_or_full(box, redirection):
+    script = f"ddp-watch --report report.json -- sh -c 'seq 3; seq 3 >&2; exit 3' {redirection}"
+    result = box.finish(box.spawn(["sh", "-c", script]))
+    assert result.code == result.report["exit_code"] == 3
+
+
+def test_a_caller_that_holds_thousands_of_files(box):
+    script = """
+import os, resource, ddp_watch
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+held = [os.dup(0) for _ in range(1500)]
+print(ddp_watch.run(["sh", "-c", "echo hello; exit 3"]).exit_code)"""
+    assert box.finish(box.spawn(["python", "-c", script])).out == "hello\n3\n"
+
+
+def test_a_daemon_keeps_its_output_where_there_is_no_cat(box):
+    daemon = "import os, time\nif os.fork(): exit()\nwhile not os.path.exists('go'): time.sleep(0.05)\nprint('late')"
+    with open(box.folder / "out", "wb") as out:
+        assert box.start("python", "-c", daemon, stdout=out, stderr=out, env={"PATH": BIN}).wait(60) == 0
+    box.write("go", "")
+    assert box.await_file("out") == "late\n"
+
+
+@pytest.mark.parametrize("when", ["attempt 1 failed", "relaunching with"])
+def test_a_signal_in_the_middle_of_a_relaunch(box, when):
+    script = f"echo started; [ -e again ] && exec sleep 600; touch again; {NO_LIBUV}"
+    process = box.start("sh", "-c", script)
+    while when not in process.stderr.readline().decode():
+        assert process.poll() is None
+    process.terminate()
+    result = box.finish(process)
+    assert result.report["outcome"] == "interrupted" and result.code in (3, 143)
+    assert len(result.report["attempts"]) <= 2 and not box.leftovers()
+
+
+def test_a_signal_in_the_pause_before_a_retry(box):
+    process = box.start("sh", "-c", "echo started; kill -9 $$", options=["--resumable", "--max-attempts", 99])
+    while b"after 4 s" not in process.stderr.readline():
+        assert process.poll() is None
+    process.send_signal(signal.SIGINT)
+    result = box.finish(process)
+    assert (result.report["outcome"], result.out) == ("interrupted", "started\n" * len(result.report["attempts"]))
+
+
+def test_the_inner_of_two_watchers_cures_and_the_outer_keeps_still(box):
+    box.write("train.py", on_url(box.hold_port(), ranks=1))
+    result = box.watch("ddp-watch", "--", "python", "train.py")
+    assert (result.code, result.causes, len(result.errors)) == (0, ["none"], 1)
+    assert result.said.count("relaunching") == 1 and "hook" not in result.said
+
+
+def test_the_outer_of_two_watchers_does_not_overrule_the_inner(box):
+    result = box.watch("ddp-watch", "--no-fix", "--", "sh", "-c", NO_LIBUV)
+    result.assert_not_relaunched("libuv-missing", "another ddp-watch inside")
+
+
+def test_paths_with_spaces_quotes_and_other_scripts(box):
+    odd = box.folder / os.fsdecode("мой 模型 it's $x %s ?#".encode() + b"\xff")
+    shutil.copytree(JOBS, odd)
+    script = (odd / "plain.py").rename(odd / "обучение 1.py")
+    env = {"DDP_WATCH_HOME": odd / "state", "TMPDIR": box.folder / "tmp" / "временная папка"}
+    env["TMPDIR"].mkdir()
+    result = box.watch(*TORCHRUN, "--master-port", box.hold_port(), script, env=env)
+    result.assert_recovered("port-in-use")
+    history = subprocess.run([BIN / "ddp-watch", "history"], env=box.env | env, capture_output=True, check=True)
+    assert "обучение 1.py" in history.stdout.decode()
+
+
+def test_a_pause_longer_than_the_hang_timeout_is_no_hang(box):
+    waits = "while step == 2 and not os.path.exists('go'): print(os.getpid(), flush=True); time.sleep(0.2)"
+    box.write("train.py", job(f"def wait(step, rank):\n    {waits}\ntrain(wait)"))
+    process = box.start("python", "train.py", options=["--hang-timeout", 4])
+    rank = int(process.stdout.readline())
+    os.killpg(process.pid, signal.SIGSTOP)
+    time.sleep(5)
+    # The watcher wakes first, as it may by chance.
+    os.kill(process.pid, signal.SIGCONT)
+    time.sleep(1)
+    box.write("go", "")
+    os.kill(rank, signal.SIGCONT)
+    os.killpg(process.pid, signal.SIGCONT)
+    box.finish(process).assert_trained("ok", ranks=1)
+
+
+def test_workers_that_came_and_went_are_forgotten():
+    channel = Channel()
+    roster = Roster(channel, lambda pid: None)
+    loaded = (f'{{"v": 1, "event": "loaded", "pid": {2**23 + n}, "time": 1}}\n' for n in range(5000))
+    (channel.folder / "events.jsonl").write_text("".join(loaded))
+    roster.update()
+    assert len(roster.members) == 5000
+    roster.update()
+    assert len(roster.members) <= 1000
+    channel.close()
