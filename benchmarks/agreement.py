@@ -19,7 +19,7 @@ MOST_GROWTH = 1.5  # Of the time per node.
 
 def account(rank: int) -> Account:
     seen = {"cause": "peer-died", "confidence": "high", "summary": "x" * 100, "evidence": ("x" * 500,) * 2}
-    node = {"node": f"node{rank}", "node_rank": rank, "was_stopped": False, "failed_at": 0, "trained": False}
+    node = {"node": f"node{rank}", "node_rank": rank, "only_waited": False, "failed_at": 0, "trained": False}
     return Account.model_validate(dict.fromkeys(Account.model_fields) | seen | node)
 
 

@@ -14,7 +14,8 @@ from .jobs import Job
 from .monitor import Monitor
 from .options import Options
 from .probes.facts import Agreed, Facts, gather
-from .probes.job import JobFacts, describe_job
+from .probes.job import JobFacts, describe_job, is_in_a_step_of_its_own
+from .probes.ports import find_twin
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,13 @@ def decide(monitor: Monitor, job: Job | None, log: Path, launch: Launch, options
     diagnosis = monitor.stop_diagnosis or diagnose_attempt(
         log, job, monitor.execution.exit_code, launch.command, options.rules
     )
-    diagnosis = behind_a_lost_bind(diagnosis, monitor.roster.members.values(), options.rules)
+    members = monitor.roster.members.values()
+    diagnosis = behind_a_lost_bind(diagnosis, members, options.rules)
     was_seen = job is not None or monitor.roster.last_to_fail is not None
-    remote = safety.out_of_reach(launch.command, None if was_seen else monitor.unhooked.remote_program)
+    program = None if was_seen else monitor.unhooked.remote_program
+    if not (job and job.is_complete) and any(is_in_a_step_of_its_own(one, os.environ) for one in members):
+        program = "srun"
+    remote = safety.out_of_reach(launch.command, program)
     if remote is not None:
         # Facts about this host say nothing of the job's.
         is_fixable = diagnosis.cause in PLANNERS and diagnosis.cause != "unknown"
@@ -68,6 +73,8 @@ def plan_for(
         if not job_facts.is_hooked:
             job_facts = replace(job_facts, python=monitor.unhooked.python)
         facts = gather(diagnosis, job_facts, launch.command, env, agreed)
+        if job_facts.is_spread and diagnosis.cause == "port-in-use":
+            facts = replace(facts, holder=find_twin(launch.command, env, monitor.execution.tree))
         facts = replace(facts, graph_switches=(*options.graph_switches, *facts.graph_switches))
         diagnosis = _sharpen(diagnosis, facts)
         fix, candidates = plan(diagnosis, facts, launch), every_candidate(diagnosis, facts, launch)
@@ -85,7 +92,7 @@ def plan_for(
 
 def _sharpen(diagnosis: Diagnosis, facts: Facts) -> Diagnosis:
     """Adds what the host shows and the log cannot."""
-    if facts.holder is not None and (facts.agreed is None or facts.agreed.is_root):
+    if facts.holder is not None and not facts.job.is_spread and (facts.agreed is None or facts.agreed.is_root):
         return replace(diagnosis, summary=f"Port {facts.job.store_port} is taken (by {facts.holder}).")
     name = facts.host_name
     if diagnosis.cause == "master-unreachable" and facts.job.store_host == name and name in facts.unusable_hosts:

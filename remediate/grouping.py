@@ -15,6 +15,12 @@ def _restarts(member: Member) -> int:
     return int(member.env.get("TORCHELASTIC_RESTART_COUNT", 0))
 
 
+def _comes_after(member: Member, rank: Member) -> bool:
+    """Times are compared only on one host."""
+    has_ended = rank.host == member.host and rank.ending is not None and rank.ending.time < member.started
+    return has_ended or _restarts(rank) < _restarts(member)
+
+
 class Grouping:
     def __init__(self) -> None:
         self.jobs: list[Job] = []
@@ -41,9 +47,9 @@ class Grouping:
         self._dismiss_helpers(member)
         job = self._launched_job(member, world_size, now) or self._job_with_room(member, key)
         self._place(member, job or Job(key, now, world_size))
-        if member.host is not None:  # No launcher is of the job, so only the ranks tell of a restart.
+        if member.host is not None:  # No launcher is of the job, so only the ranks tell of a restart or a fallback.
             for other in self.jobs:
-                other.is_superseded |= any(_restarts(rank) < _restarts(member) for rank in other.ranks[:1])
+                other.is_superseded |= any(_comes_after(member, rank) for rank in other.ranks)
 
     def _place(self, member: Member, job: Job) -> None:
         if job not in self.jobs:
@@ -115,8 +121,9 @@ class Grouping:
     def _job_with_room(self, member: Member, key: tuple[object, ...]) -> Job | None:
         def has_room(job: Job) -> bool:
             if member.host is not None:  # Other hosts start their ranks when they will.
-                is_alike = job.key == key and all(_restarts(rank) == _restarts(member) for rank in job.ranks[:1])
-                return is_alike and all(rank.rank != member.rank for rank in job.ranks)
+                return job.key == key and not any(
+                    rank.rank == member.rank or _comes_after(member, rank) for rank in job.ranks
+                )
             ended_earlier = any(rank.ending and rank.ending.time < member.started for rank in job.ranks)
             is_vacant = job.key == key and all(rank.rank != member.rank for rank in job.ranks)
             return is_vacant and (not ended_earlier or self.is_latecomer(member, job))

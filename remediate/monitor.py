@@ -64,7 +64,7 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
             self.execution.tree, lambda job: is_whole(job, self.roster, launch.command, env), self._note
         )
         self._spread = SpreadWatch(self.roster)
-        self.lookout = Lookout(self.site_of)
+        self.lookout = Lookout(self.site_of, self._stranded)
 
     def site_of(self, job: Job | None) -> Site | None:
         if self.spreading or not self._options.meet_timeout:
@@ -80,7 +80,7 @@ class Monitor(contextlib.AbstractContextManager["Monitor"]):
         settings, command = launch.hook_settings, list(launch.command)
         self.channel.publish(settings)
         if self.spreading:
-            command, env = carrying(launch, self.spreading, env)
+            command, env = carrying(launch, self.spreading, env, self._options.hang_timeout)
         if settings.get("shim"):
             folder = self.channel.folder / "bin"
             with contextlib.suppress(OSError):

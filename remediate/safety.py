@@ -27,6 +27,7 @@ class Stakes:
     checkpoint: str | None = None
     other_job_trained: bool = False
     consumed_input: bool = False
+    trained_unseen: bool = False
 
 
 def weigh(failed: Job | None, jobs: Sequence[Job], *, launched: float, ended: float, consumed_input: bool) -> Stakes:
@@ -41,6 +42,7 @@ def weigh(failed: Job | None, jobs: Sequence[Job], *, launched: float, ended: fl
         checkpoint=saved[0] if saved else None,
         other_job_trained=any(job.steps or (job.key and job.computed) for job in jobs if job not in runs),
         consumed_input=consumed_input,
+        trained_unseen=not failed.is_complete and any(rank.host and rank.steps for rank in failed.ranks),
     )
 
 
@@ -87,6 +89,8 @@ def objection_to_relaunching(stakes: Stakes, options: Options) -> str | None:
     if stakes.checkpoint is not None:
         name = f" ({stakes.checkpoint})" if stakes.checkpoint else ""
         return f"the job saved a checkpoint{name} that a fresh start might overwrite; {_RESUMABLE}"
+    if stakes.trained_unseen:
+        return f"the job trained, and a rank that was not seen may have saved a checkpoint; {_RESUMABLE}"
     if stakes.seconds > options.max_lost:
         return f"the job ran for {stakes.seconds:.0f} s, more than --max-lost {options.max_lost:g}; {_RESUMABLE}"
     return None

@@ -119,6 +119,9 @@ class _Supervisor:
             attempt.is_announced, attempt.driver = True, ask_driver()
             monitor.speak().verified(verification)
         verification = scrutinise(verification, job, attempt.launch, attempt.driver)
+        if verification.status != "verified":
+            faults = (f"the hook failed in {fault}" for fault in monitor.roster.hook_errors[:1])
+            verification = replace(verification, evidence=(*verification.evidence, *faults))
         warnings = [*verification.warnings]
         if is_news and self._lacks_gpu(verification) and monitor.execution.exit_code is None:
             warnings.append("--require-gpu is set, so this run will end as failed")
@@ -142,7 +145,7 @@ class _Supervisor:
     def _succeed(self, monitor: Monitor, jobs: Sequence[Job], *, is_unseen: bool = False) -> Report:
         attempt = self._attempts.open
         verification = self._announce(monitor, principal_job(jobs))
-        if verification.evidence == NOTHING_SEEN and is_unseen:
+        if verification.evidence[:1] == NOTHING_SEEN and is_unseen:
             verification = replace(verification, evidence=(install_hint(monitor.unhooked.python),))
             if attempt.number == 1:
                 monitor.speak().unverified(verification)

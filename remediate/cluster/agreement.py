@@ -41,8 +41,7 @@ class Standpoint:
 
 def agree(site: Site, own: Standpoint, is_cancelled: Callable[[], bool]) -> Decision:
     decision = own.decision
-    # Where the ranks had joined, no node is still to start.
-    patience = own.options.meet_timeout / (2 if own.job and own.job.working_since else 1)
+    patience = own.options.meet_timeout
     try:
         with contextlib.closing(own.monitor.lookout.board_for(site)) as board:
             board.is_cancelled = is_cancelled
@@ -74,7 +73,7 @@ def _account(site: Site, own: Standpoint, seat: Seat) -> Account:
     return Account(
         node=node_name(),
         node_rank=site.node_rank,
-        was_stopped=diagnosis.signature == STOPPED_FOR_A_PEER,
+        only_waited=diagnosis.signature == STOPPED_FOR_A_PEER or "in_collective" in diagnosis.details,
         failed_at=(own.job.failed_at if own.job else None) or time.time(),
         trained=bool(own.job and own.job.steps),
         cause=diagnosis.cause,

@@ -46,11 +46,12 @@ class Board:
         self._seat: Seat | None = None
         self._unanswered = 0
         env = {name: value for name, value in os.environ.items() if name not in _NOT_FOR_THE_KEEPER}
-        role = "host" if site.is_here() else "guest"
+        # Another node rank 0 on this host is another job's, whereas c10d's launchers may share a host.
+        role = "guest" if not site.is_here() else "host" if site.node_rank == 0 and not site.is_overridden else "either"
         try:
             self._process = subprocess.Popen(
                 [site.python, _SCRIPT, site.host, ",".join(map(str, site.ports)), site.key, role],
-                env={**env, "CUDA_VISIBLE_DEVICES": ""},
+                env={**env, **site.search_paths, "CUDA_VISIBLE_DEVICES": ""},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -59,6 +60,10 @@ class Board:
         except OSError as error:
             raise NoMeeting(f"{site.python} could not be run: {error.strerror}") from None
         threading.Thread(target=self._collect, daemon=True).start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
 
     def _collect(self) -> None:
         assert self._process.stdout is not None

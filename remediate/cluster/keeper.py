@@ -1,6 +1,6 @@
 """Holds or dials the watchers' TCPStore, in the job's interpreter. It keeps to Python 3.7 and torch 1.11.
 
-Usage: keeper.py HOST PORT,... KEY host|guest. Requests and replies are lines of JSON on the standard streams.
+Usage: keeper.py HOST PORT,... KEY host|guest|either. Requests and replies are lines of JSON on the standard streams.
 """
 
 from __future__ import annotations
@@ -45,16 +45,18 @@ def _dial(host: str, port: int, key: str, found: queue.Queue[Any]) -> None:
         time.sleep(1)
 
 
-def _meet(host: str, ports: list[int], key: str, may_host: bool) -> tuple[Any, dict[str, Any]]:
+def _meet(host: str, ports: list[int], key: str, role: str) -> tuple[Any, dict[str, Any]]:
     found: queue.Queue[Any] = queue.Queue()
     for port in ports:
-        if may_host:
+        if role != "guest":
             with contextlib.suppress(Exception):
                 store = _open("127.0.0.1", port, True)
                 store.set(key, "open")
                 return store, {"hosts": True}
+        if role == "host":
+            continue
         threading.Thread(target=_dial, args=(host, port, key, found), daemon=True).start()
-        if may_host:  # Another of the job's launchers may run on this host, and have been quicker.
+        if role == "either":  # Another of the job's launchers may run on this host, and have been quicker.
             with contextlib.suppress(queue.Empty):
                 return tuple(found.get(timeout=_SECONDS))
     return tuple(found.get())
@@ -83,7 +85,7 @@ def _main(host: str, ports: str, key: str, role: str) -> None:
     __import__("torch.distributed")  # Before a thread blocks on stdin, which on Windows holds up loading libraries.
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     print("{}", file=replies, flush=True)
-    store, seat = _meet(host, [int(port) for port in ports.split(",")], key, role == "host")
+    store, seat = _meet(host, [int(port) for port in ports.split(",")], key, role)
     print(json.dumps(seat), file=replies, flush=True)
     while True:
         request = json.loads(requests.get())

@@ -1,55 +1,89 @@
-"""While a node's join is stalled, listens for word that another node has failed."""
+"""While a node waits, looks out for word that another has failed."""
 
 import contextlib
-import math
-import threading
 import time
 from collections.abc import Callable
+
+import psutil
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
 from ..jobs import Job, Member, Verdict
 from ..stalls.proof import PATIENCE_SECONDS, waiting_since
-from .board import Board, NoMeeting
+from ..stalls.stranded import StrandedRanks
+from .board import Board
+from .listening import Listening
 from .site import Site
 
 STOPPED_FOR_A_PEER = "cluster.peer-failed"
-_POLL_SECONDS = 1.0
 _RETRY_SECONDS = 10.0
-_FIRST_ACCOUNTS = 4
+_LINGER_SECONDS = 3.0  # A wait that ends in an error is reported a moment before the failure is.
 
 
 class Lookout:
-    """The store is open only for as long as the stall lasts, so nothing in it can reach ranks that make progress."""
+    """It listens only while the node stands still, so nothing in the store can reach ranks that make progress."""
 
-    def __init__(self, site_of: Callable[[Job], Site | None]) -> None:
-        self._site_of = site_of
-        self._watch: _Watch | None = None
-        self._not_before = 0.0
+    def __init__(self, site_of: Callable[[Job], Site | None], stranded: StrandedRanks) -> None:
+        self._site_of, self._stranded = site_of, stranded
+        self._job: Job | None = None
+        self._listening: Listening | None = None
+        self._launchers: set[object] | None = None
+        self._progress: tuple[object, float] = (None, 0.0)
+        self._still_at = self._not_before = 0.0
 
     def check(self, job: Job) -> Verdict | None:
-        plan = job.launcher.rendezvous if job.launcher else None
-        if plan is None or plan.is_elastic:  # An elastic job goes on without a node.
+        launcher = job.launcher
+        plan = launcher.rendezvous if launcher else None
+        # An elastic job goes on without a node.
+        if launcher is None or plan is None or plan.most_nodes == 1 or plan.is_elastic or not self._follows(job):
             return None
-        waiter, watch = _stalled_member(job), self._watch
-        if watch is not None and watch.launcher is not job.launcher:
+        if self._launchers is None and launcher.nodes_met:
+            self._launchers = _clients_of(launcher)
+        waiter = _stalled_in_join(job)
+        if not self._is_idle(job) and waiter is None:
+            if time.monotonic() - self._still_at > _LINGER_SECONDS:
+                self.close()
             return None
-        if watch is not None and waiter is not None and watch.failed_node is not None:
-            summary = f"{watch.failed_node} has failed, and this node would wait for it in vain."
-            return Verdict(time.time(), Diagnosis("peer-died", "high", summary, STOPPED_FOR_A_PEER), waiter)
-        if watch is not None and (waiter is None or not watch.is_alive()):
-            self._not_before = 0.0 if waiter is None else time.monotonic() + _RETRY_SECONDS
+        self._still_at = time.monotonic()
+        node = self._listen(job, launcher, is_urgent=waiter is not None)
+        if node is None or (waiter is None and not self._stranded.are_waiting(job)):
+            return None
+        summary = f"{node} has failed, and this node would wait for it in vain."
+        return Verdict(time.time(), Diagnosis("peer-died", "high", summary, STOPPED_FOR_A_PEER), waiter or job.ranks[0])
+
+    def _follows(self, job: Job) -> bool:
+        """One launcher at a time, through its restarts."""
+        if self._job is None or self._job.is_over:
             self.close()
-        elif watch is None and waiter and time.monotonic() > self._not_before and (site := self._site_of(job)):
-            self._watch = _Watch(site, job.launcher)
-            self._watch.start()
+            self._job, self._launchers = job, None
+        return self._job.launcher is job.launcher
+
+    def _is_idle(self, job: Job) -> bool:
+        """Ranks that have joined may wait in a collective, or only evaluate; nothing yet says which."""
+        progress = [(rank.pid, rank.initialised_at, rank.steps) for rank in job.ranks]
+        if progress != self._progress[0]:
+            self._progress = progress, time.monotonic()
+        return bool(job.ranks) and time.monotonic() - self._progress[1] > PATIENCE_SECONDS
+
+    def _listen(self, job: Job, launcher: Member, *, is_urgent: bool) -> str | None:
+        listening = self._listening
+        if listening is not None:
+            listening.is_urgent = is_urgent
+            if listening.failed_node is None and not listening.is_alive():
+                self._not_before = time.monotonic() + _RETRY_SECONDS
+                self.close()
+            return listening.failed_node
+        if time.monotonic() > self._not_before and (site := self._site_of(job)):
+            self._listening = Listening(site, lambda: not (self._launchers or set()) <= _clients_of(launcher))
+            self._listening.is_urgent = is_urgent
+            self._listening.start()
         return None
 
     def board_for(self, site: Site) -> Board:
         """The one that is open, if it still works: peers may have posted on it."""
-        watch, self._watch = self._watch, None
-        board = watch.finish() if watch else None
-        if board is not None and board.site.key == site.key:
+        listening, self._listening = self._listening, None
+        board = listening.finish() if listening else None
+        if board is not None and board.site.key == site.key and board.is_running:
             board.site = site
             return board
         if board is not None:
@@ -57,41 +91,28 @@ class Lookout:
         return Board(site)
 
     def close(self) -> None:
-        watch, self._watch = self._watch, None
-        if watch is not None and (board := watch.finish()):
+        listening, self._listening = self._listening, None
+        if listening is not None and (board := listening.finish()):
             board.close()
 
 
-def _stalled_member(job: Job) -> Member | None:
-    if any(rank.computed and rank.ending is None and not waiting_since(rank) for rank in job.ranks):
+def _stalled_in_join(job: Job) -> Member | None:
+    """Not NCCL's wait for its first collective, during which the ranks may be loading data."""
+    waiters = [
+        member for member in job.members if member.ending is None and (member.joining_since or member.pending_store)
+    ]
+    if any(rank.computed and rank.ending is None and rank not in waiters for rank in job.ranks):
         return None
     now = time.time()
-    return next((member for member in job.members if now - (waiting_since(member) or now) > PATIENCE_SECONDS), None)
+    return next((member for member in waiters if now - (waiting_since(member) or now) > PATIENCE_SECONDS), None)
 
 
-class _Watch(threading.Thread):
-    def __init__(self, site: Site, launcher: Member | None) -> None:
-        super().__init__(daemon=True)
-        self._site, self.launcher = site, launcher
-        self._ending = threading.Event()
-        self._board: Board | None = None
-        self.failed_node: str | None = None
-
-    def run(self) -> None:
-        from .messages import Account, parsed  # Late, so that a healthy run does not load pydantic.
-
-        with contextlib.suppress(NoMeeting):
-            board = self._board = Board(self._site)
-            board.is_cancelled = self._ending.is_set
-            board.seat(math.inf)
-            while self.failed_node is None and not self._ending.wait(_POLL_SECONDS):
-                accounts = [parsed(Account, text) for text in board.read(Account.__name__, 0, _FIRST_ACCOUNTS)]
-                self.failed_node = next((account.node for account in accounts if account), None)
-        if self._board is not None and self.failed_node is None and not self._ending.is_set():
-            self._board.close()
-            self._board = None
-
-    def finish(self) -> Board | None:
-        self._ending.set()
-        self.join()
-        return self._board
+def _clients_of(launcher: Member) -> set[object]:
+    """Who is connected to the stores that it serves. Every other launcher is, for as long as it lives."""
+    served = {call.port for call in launcher.stores if call.serves and call.is_open}
+    with contextlib.suppress(psutil.Error):
+        connections = launcher.process.net_connections("tcp") if served and launcher.process else []
+        return {
+            c.raddr for c in connections if c.status == psutil.CONN_ESTABLISHED and c.laddr and c.laddr.port in served
+        }
+    return set()

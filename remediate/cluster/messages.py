@@ -32,14 +32,14 @@ class Message(BaseModel):
 
 
 class Account(Message):
-    """What one node saw. It `was_stopped` where it only waited, until another node's account came.
+    """What one node saw. It `only_waited` where it was stopped in a join or a collective.
 
     `remedy` is the family of the fix that it would make, and `free_port` one that it has found free.
     """
 
     node: Name
     node_rank: Count | None
-    was_stopped: bool
+    only_waited: bool
     failed_at: float
     trained: bool
     cause: CauseId
@@ -91,7 +91,7 @@ def parsed(kind: type[_Message], text: str) -> _Message | None:
 def _remoteness(account: Account) -> tuple[bool, bool, bool, float]:
     """Clocks differ between nodes, so time decides only between accounts of the same standing."""
     is_vague = account.cause in ("unknown", "terminated") or account.confidence == "low"
-    return account.was_stopped, account.cause in _ECHOES, is_vague, account.failed_at
+    return account.only_waited, account.cause in _ECHOES, is_vague, account.failed_at
 
 
 def find_root(accounts: Sequence[Account | None], nodes: int) -> Finding:

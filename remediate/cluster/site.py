@@ -6,12 +6,13 @@ import json
 import os
 import re
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ..jobs import Job, Rendezvous
-from ..launchers import find_launcher
+from ..launchers import find_launcher, program_name
 from ..probes import network, ports
 from ..roster import Roster
 
@@ -31,6 +32,7 @@ class Site:
     node_rank: int | None
     job_port: int
     is_overridden: bool
+    search_paths: Mapping[str, str] = field(default_factory=dict)  # With which the launcher found torch.
 
     def is_here(self) -> bool:
         """May wait for a name lookup."""
@@ -59,15 +61,18 @@ def find_site(
         return None
     job_port = job_port or _DEFAULT_PORTS.get(plan.backend, 0)
     # The master's address is left out, since the master may call itself by another name than its peers do.
-    shared = [job_port, plan.run_id, plan.most_nodes, [*_alike_on_every_node(plan.program)]]
+    shared = [job_port, plan.run_id, plan.most_nodes, [*_alike_on_every_node(plan)]]
     digest = hashlib.sha256(json.dumps([*shared, _user(), os.environ.get("SLURM_JOB_ID"), attempt]).encode()).digest()
     choices = [
         ports.CANDIDATES[int.from_bytes(digest[4 * n : 4 * n + 4], "big") % len(ports.CANDIDATES)] for n in range(4)
     ]
     host, fixed_port = split_endpoint(meet_at) if meet_at else (host, None)
     tried = [fixed_port] if fixed_port else [port for port in choices if port != job_port][:_PORTS_TRIED]
+    paths: dict[str, str] = {name: member.env[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in member.env}
     nodes = member.nodes_met or plan.most_nodes
-    return Site(member.python, host, tuple(tried), digest[16:].hex(), nodes, plan.node_rank, job_port, bool(meet_at))
+    return Site(
+        member.python, host, tuple(tried), digest[16:].hex(), nodes, plan.node_rank, job_port, bool(meet_at), paths
+    )
 
 
 def split_endpoint(endpoint: str) -> tuple[str, int | None]:
@@ -81,14 +86,17 @@ def _user() -> str:
     return ""
 
 
-def _alike_on_every_node(program: Sequence[str]) -> Iterator[str]:
-    """The script and its arguments, without the node's rank and the folders that paths lie in."""
-    for before, argument in zip(("", *program), program, strict=False):
-        names_a_rank = re.fullmatch(r"--(?:node|machine)?[-_]?rank(=.*)?", argument) or re.fullmatch(
-            r"--(?:node|machine)?[-_]?rank", before
+def _alike_on_every_node(plan: Rendezvous) -> Iterator[str]:
+    """The script's name and its arguments, without the node's rank."""
+    words = [word for word in plan.program if word not in ("-u", "-m")]
+    yield from map(program_name, words[:1])
+    for before, word in pairwise(words):
+        option, _, value = word.partition("=") if word.startswith("--") else (before, "", word)
+        is_own = re.fullmatch(r"--(node|machine)[-_]?rank", option) or (option, value) == (
+            "--rank",
+            str(plan.node_rank),
         )
-        if not names_a_rank and argument not in ("-u", "-m"):
-            yield re.sub(r"[^=]*[/\\](?=.)", "", argument)
+        yield option if is_own else word
 
 
 def _from_command(command: Sequence[str]) -> Rendezvous | None:

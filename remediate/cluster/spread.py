@@ -26,7 +26,9 @@ def spreading_call(command: Sequence[str], env: Mapping[str, str]) -> LauncherCa
     return call if call.launcher.name == "srun" or is_allocated or call.may_span_hosts else None
 
 
-def carrying(launch: Launch, call: LauncherCall, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+def carrying(
+    launch: Launch, call: LauncherCall, env: Mapping[str, str], hang_timeout: float | None = None
+) -> tuple[list[str], dict[str, str]]:
     """The command and environment that take the fixes to the other hosts, which may share no folder with us."""
     command, settings = list(launch.command), launch.hook_settings
     if "find_interface" in settings:
@@ -38,6 +40,8 @@ def carrying(launch: Launch, call: LauncherCall, env: Mapping[str, str]) -> tupl
     ]
     if names and _is_open_mpi(call, env):
         command[call.start : call.start] = [word for name in names for word in ("-x", name)]
+    if hang_timeout is not None:
+        settings["beat_seconds"] = hang_timeout / 4
     return command, {**env, SETTINGS_VARIABLE: json.dumps(settings)}
 
 

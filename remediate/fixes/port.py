@@ -16,6 +16,9 @@ def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fi
     if new is None:
         yield NoFix("no free port could be bound on this host")
         return
+    if moved and facts.job.is_spread:
+        yield NoFix(f"the fresh port {old} failed too, and its holder cannot be seen from here")
+        return
     if moved and facts.holder is None:
         yield NoFix(f"the fresh port {old} failed too, and nothing else holds it: the job collides with itself")
         return

@@ -124,6 +124,14 @@ def _troubled_store(job: Job, first: Member) -> StoreCall | None:
     return min(calls, key=lambda call: (not (call.error and call.serves), call.is_open), default=None)
 
 
+def is_in_a_step_of_its_own(member: Member, env: Mapping[str, str]) -> bool:
+    """A script has run srun, and this is one of the tasks that happen to be on our host."""
+    return member.host is None and member.env.get("SLURM_STEP_NUM_TASKS", "1") not in (
+        "1",
+        env.get("SLURM_STEP_NUM_TASKS"),
+    )
+
+
 def is_whole(job: Job, roster: Roster, command: Sequence[str], env: Mapping[str, str]) -> bool:
     if any(member.host for member in job.members):
         return False
@@ -132,6 +140,8 @@ def is_whole(job: Job, roster: Roster, command: Sequence[str], env: Mapping[str,
     if job.is_complete:
         return True
     rank = job.ranks[0]
+    if is_in_a_step_of_its_own(rank, env):
+        return False
     for everywhere, here in (("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"), ("PMI_SIZE", "MPI_LOCALNRANKS")):
         if here in rank.env and here not in env:
             return rank.env[here] == rank.env.get(everywhere)

@@ -101,6 +101,17 @@ def find_holder(port: int, command: Sequence[str], env: Mapping[str, str]) -> Ho
         return Holder()
 
 
+def find_twin(command: Sequence[str], env: Mapping[str, str], own: tree.ProcessTree) -> Holder | None:
+    """Where the port's holder is on another host, the launcher that started it may still be here."""
+    ours = {psutil.Process(), *psutil.Process().parents()}
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            is_twin = process not in ours and _runs(process, command, env) and not own.holds(process)
+            if is_twin and process.environ().get("SLURM_JOB_ID") == env.get("SLURM_JOB_ID"):
+                return Holder(process.pid, tree.name_of(process), is_same_command=True)
+    return None
+
+
 def _runs(process: psutil.Process, command: Sequence[str], env: Mapping[str, str]) -> bool:
     """Whether it is this command, in this folder, on the same GPUs."""
     try:

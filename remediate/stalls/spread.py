@@ -22,7 +22,8 @@ class SpreadWatch:
     def reason_to_stop(self, hang_timeout: float | None, silent_for: float) -> str | None:
         if self.has_stopped:
             return None
-        if hang_timeout is not None and self._roster.jobs and silent_for > hang_timeout:
+        silent_for = min(silent_for, time.time() - self._roster.last_event_at)
+        if hang_timeout is not None and silent_for > hang_timeout:
             self.diagnosis = self._timed_out(silent_for)
             return self.diagnosis.summary
         members = self._roster.members.values()
@@ -42,9 +43,14 @@ class SpreadWatch:
     def _is_final(self, member: Member) -> bool:
         """A task's own process; what it started, it may start again."""
         is_elastic = member.rendezvous is not None and member.rendezvous.is_elastic
+        ending = member.ending
         is_a_task = member.ppid not in self._roster.members
         is_in_the_job = member.rendezvous is not None or member.rank is not None or bool(member.stores)
-        return is_a_task and is_in_the_job and not is_elastic and bool(member.ending and member.ending.error)
+        if not (is_a_task and is_in_the_job and not is_elastic and ending and ending.error):
+            return False
+        # A script that has gone on to something else has dealt with it.
+        later = (other for other in self._roster.members.values() if other.started > ending.time)
+        return not any(other.ppid == member.ppid for other in later)
 
     def _waits_for_every_task(self, member: Member) -> bool:
         """One srun can also start jobs that have nothing to do with each other."""
@@ -59,7 +65,7 @@ class SpreadWatch:
         return Diagnosis(
             "collective-timeout" if has_joined else "ranks-missing",
             "medium",
-            f"The job printed nothing for {seconds:.0f} s.",
+            f"The job showed no step and printed nothing for {seconds:.0f} s.",
             "stall.silence",
             (Evidence(0, "the silence passed --hang-timeout"),),
             ("With a watcher on each node, ddp-watch also names the rank that is stuck.",),

@@ -32,13 +32,15 @@ class StrandedRanks:
         peers = [rank for rank in job.ranks if rank.ending is None]
         if peers and failure.joined_at is None:
             _stop_unjoined(peers, failure, failed_at)
-        elif peers and time.time() > self._next_sample.get(job, failed_at + _SAMPLE_SECONDS):
-            self._next_sample[job] = time.time() + _SAMPLE_SECONDS
-            if self._are_all_waiting(peers):
-                stop_members(peers)
+        elif time.time() > failed_at + _SAMPLE_SECONDS and self.are_waiting(job):
+            stop_members(peers)
 
-    def _are_all_waiting(self, peers: list[Member]) -> bool:
-        """A peer that still works, on a last checkpoint perhaps, is left to finish."""
+    def are_waiting(self, job: Job) -> bool:
+        """Ask again and again. A rank that still works, on a last checkpoint perhaps, is left to finish."""
+        peers = [rank for rank in job.ranks if rank.ending is None]
+        if not peers or time.time() < self._next_sample.get(job, 0):
+            return False
+        self._next_sample[job] = time.time() + _SAMPLE_SECONDS
         verdicts = []
         for rank, stack in take_stacks(peers, self._channel).items():
             state = (stack, rank.steps, _megabytes_written(rank) if not stack.is_in_collective else 0)

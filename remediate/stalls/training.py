@@ -76,6 +76,7 @@ def _verdict(stacks: dict[Member, Stack], seconds: float) -> Verdict:
         finding = f"rank {culprit.rank} stands at {stack.place}"
     else:
         finding = f"every rank on this host stands at {stack.place}"
+    details = {"location": stack.place, "in_collective": "yes" * stack.is_in_collective}
     diagnosis = Diagnosis(
         "collective-timeout",
         "high" if stands_out and stack.place else "medium",
@@ -84,7 +85,7 @@ def _verdict(stacks: dict[Member, Stack], seconds: float) -> Verdict:
         tuple(Evidence(0, _describe(rank, stacks[rank])) for rank in ranks[:_MOST_NAMED]),
         ("Every rank must reach the same collectives, in order. If this pause is normal, raise --hang-timeout.",),
         rank=culprit.rank,
-        details={"location": stack.place} if stack.place else {},
+        details={name: value for name, value in details.items() if value},
     )
     return Verdict(time.time(), diagnosis, culprit)
 

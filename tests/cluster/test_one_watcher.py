@@ -23,6 +23,38 @@ def test_a_node_that_waits_for_a_failed_master_is_stopped_and_the_port_moves(box
     assert "node0 has failed, and node1 would wait for it in vain" in result.said
 
 
+def test_a_failure_that_the_script_deals_with_is_none(box):
+    box.write("first.py", job("dist.init_process_group('gloo')\nraise MemoryError"))
+    line = "export RANK=$SLURM_PROCID WORLD_SIZE=2; python first.py || MASTER_PORT=29501 python plain.py"
+    box.watch_isolated("nodes eth0 eth0", "./srun", "bash", "-c", line, env=MASTER).assert_trained("ok")
+
+
+def test_srun_inside_a_script_is_not_taken_for_one_host(box):
+    result = box.watch("bash", "-c", "SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=0 python plain.py; exit $?")
+    result.assert_not_relaunched("rendezvous-env", "directly before srun")
+
+
+def test_a_quiet_job_is_stopped_only_once_its_steps_end(box):
+    box.write("srun", '#!/bin/sh\nexec "$@"')
+    steps = "sgd = torch.optim.SGD(new_model().parameters(), 0.1)\nfor _ in range(100): sgd.step(); time.sleep(0.1)"
+    box.write("train.py", job(f"{steps}\nprint('stepped', flush=True); time.sleep(600)"))
+    # Loading torch is silent too, and takes long on a busy machine.
+    loading = "(until grep -qs computing $DDP_WATCH_CHANNEL/*; do echo >&2; sleep 1; done) & exec python train.py"
+    result = box.watch("./srun", "sh", "-c", loading, options=["--hang-timeout", 6])
+    result.assert_not_relaunched("collective-timeout", "no step")
+    assert result.out == "stepped\n"
+
+
+def test_the_same_srun_is_not_doubled(box):
+    box.write(
+        "srun",
+        "#!/bin/sh\nmkdir first && echo up >up && sleep 600\necho 'RuntimeError: Address already in use'; exit 1",
+    )
+    box.spawn(["./srun", "python", "plain.py"])
+    box.await_file("up")
+    box.watch("./srun", "python", "plain.py").assert_not_relaunched("port-in-use", "same command is already running")
+
+
 def test_a_broken_gpu_gets_the_exclude_line(box):
     failure = "raise RuntimeError('CUDA error: uncorrectable ECC error encountered')"
     box.write("plain.py", job(f"dist.init_process_group('gloo')\nif dist.get_rank():\n    {failure}\ntrain()"))

@@ -9,7 +9,7 @@ import pytest
 from harness import unused_port
 
 from ddp_watch.remediate.cluster.board import Board, NoMeeting
-from ddp_watch.remediate.cluster.lookout import _stalled_member
+from ddp_watch.remediate.cluster.lookout import _stalled_in_join
 from ddp_watch.remediate.cluster.messages import Account, Vote, count_votes, find_root, parsed
 from ddp_watch.remediate.cluster.site import Site, find_site
 from ddp_watch.remediate.jobs import Job, Member, Rendezvous
@@ -17,7 +17,7 @@ from ddp_watch.remediate.jobs import Job, Member, Rendezvous
 PLAN = Rendezvous("static", "node0:29500", "none", 2, 2, 8, 0, ("-u", "/a/train.py", "--node_rank", "0", "--lr=1"))
 ACCOUNT = Account.model_validate(
     dict.fromkeys(Account.model_fields)
-    | {"node": "a", "was_stopped": False, "failed_at": 5, "trained": False, "evidence": ()}
+    | {"node": "a", "only_waited": False, "failed_at": 5, "trained": False, "evidence": ()}
     | {"cause": "peer-died", "confidence": "high", "summary": ""}
 )
 
@@ -32,8 +32,9 @@ def test_the_nodes_of_a_job_share_a_key_and_no_other_job_does(monkeypatch):
     peer = site_of(node_rank=1, endpoint="10.0.0.1:29500", program=("/b/train.py", "--node_rank", "1", "--lr=1"))
     assert (own.key, own.ports) == (peer.key, peer.ports)
     others = [site_of(endpoint="node0:29501"), site_of(run_id="b"), site_of(program=("train.py",)), site_of(attempt=2)]
+    others += [site_of(program=("train.py", *words)) for words in (["--rank", "8"], ["--rank", "9"], ["a/x"], ["b/x"])]
     monkeypatch.setenv("SLURM_JOB_ID", "another")
-    assert len({site.key for site in (own, *others, site_of())}) == 6
+    assert len({site.key for site in (own, *others, site_of())}) == 10
 
 
 def test_where_there_is_no_master_a_setting_says_where_to_meet():
@@ -52,7 +53,12 @@ def test_two_jobs_that_want_the_same_port_do_not_mix():
         host = board()
         assert host.seat(100).hosts
         host.post("news", "of the first")
-        other_host, other_guest = board(key="second"), board(key="second", node_rank=1)
+        other_host, other_guest, twin = (
+            board(key="second"),
+            board(key="second", node_rank=1),
+            board(ports=(*first.ports[:1], unused_port())),
+        )
+        assert twin.seat(100).hosts  # The first job, started again.
         assert other_host.seat(100).hosts and not other_guest.seat(100).hosts
         other_guest.post("news", "of the second")
         assert (host.read("news", 0, 9), other_host.read("news", 0, 9)) == (["of the first"], ["of the second"])
@@ -104,5 +110,6 @@ def test_all_must_vote_for_the_same_fix(fixes, agreed):
 
 def test_a_node_with_a_rank_that_computes_does_not_listen():
     waiting = Member(1, joining_since=1.0)
-    assert _stalled_member(Job((), 0, ranks=[waiting, Member(2)])) is waiting
-    assert _stalled_member(Job((), 0, ranks=[waiting, Member(2, computing_since=2.0)])) is None
+    assert _stalled_in_join(Job((), 0, ranks=[waiting, Member(2)])) is waiting
+    assert _stalled_in_join(Job((), 0, ranks=[Member(2, initialised_at=1.0)])) is None
+    assert _stalled_in_join(Job((), 0, ranks=[waiting, Member(2, computing_since=2.0)])) is None

@@ -54,6 +54,16 @@ def test_every_node_names_the_bug_and_where_it_arose(box):
         assert "hunter2" not in result.said
 
 
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_node_that_hangs_after_the_join_learns_why(box, failing):
+    # gloo notices a dead peer and NCCL may not, so the survivor waits in torch for a key that never comes.
+    hang = "dist.distributed_c10d._store_based_barrier(rank, dist.HashStore(), 'x', 2, timedelta(hours=1))"
+    body = FAILS_ON_RANK_1.format(before=f"rank == {failing} or {hang}", failure="raise KeyError('labels')")
+    box.write("train.py", job("from datetime import timedelta" + body.replace("if rank == 1", f"if rank == {failing}")))
+    for result in run_nodes(box, [torchrun("train.py")] * 2):
+        result.assert_not_relaunched("user-error", f"On node{failing}: Rank {failing} raised KeyError")
+
+
 def test_a_checkpoint_on_one_node_keeps_all_from_relaunching(box):
     save = "rank or torch.save({}, 'model.pt'); dist.barrier()"
     failure = "raise RuntimeError('NCCL WARN Error while creating shared memory segment /dev/shm/nccl-x (size 9)')"

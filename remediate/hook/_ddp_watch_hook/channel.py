@@ -16,6 +16,7 @@ STARTED = time.time()
 STARTING_ENV = dict(os.environ)
 # Set where the watcher is on another host. The folder is then on a shared file system, or not there at all.
 CARRIED_SETTINGS = os.environ.get("DDP_WATCH_CARRIED")
+_next_shared_beat = 0.0
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -48,8 +49,15 @@ def parentage() -> dict[str, object]:
 
 def beat(steps: int) -> None:
     """Overwrites one small file, so that a long run does not grow the channel."""
-    if not CARRIED_SETTINGS:  # A step must never wait for a file server.
+    global _next_shared_beat
+    if not CARRIED_SETTINGS:
         _write(f"steps-{os.getpid()}", f"{steps:20d}", 0)
+    elif time.monotonic() > _next_shared_beat:
+        # A step may have to wait for the file server, so only rank 0 does this, and only for --hang-timeout.
+        pause = settings().get("beat_seconds") if os.environ.get("RANK", "0") == "0" else None
+        _next_shared_beat = time.monotonic() + (pause or float("inf"))
+        if pause:
+            emit("stepped")
 
 
 def settings() -> dict[str, Any]:

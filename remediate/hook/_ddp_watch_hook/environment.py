@@ -34,6 +34,8 @@ _REPORTED = (
     "PMI_SIZE",
     "MPI_LOCALNRANKS",
     "SLURM_STEP_NUM_TASKS",
+    "PYTHONPATH",
+    "LD_LIBRARY_PATH",
 )
 
 

@@ -12,7 +12,7 @@ import sys
 from . import environment
 
 _SIOCGIFADDR = 0x8915
-_VIRTUAL = ("lo", "docker", "br-", "veth", "virbr", "cni", "flannel", "cali", "tun", "tap")
+_VIRTUAL = ("lo", "docker", "br-", "veth", "virbr", "cni", "flannel", "cali", "tun", "tap", "tailscale", "wg", "zt")
 
 
 def step_hosts() -> list[str]:
