@@ -14,7 +14,7 @@ _COMPLETION = re.compile(
 )
 _COUNTED = re.compile(rf"(?:[Ff]inished )?{_COUNTER.pattern}(?: done| finished)?")
 _STARTED = re.compile(
-    r"[1-9]\d*/\d+ \[\d[\d:]+<|startup complete|Init COMPLETE|Completed store-based|is connected to \d+ peer"
+    r"[1-9]\d{0,20}/\d+ \[\d[\d:]+<|startup complete|Init COMPLETE|Completed store-based|is connected to \d+ peer"
 )
 _FEW_STEPS = 3
 _CLOSING_SEGMENTS = 4

@@ -17,7 +17,7 @@ _DISTRIBUTED_CODE = re.compile(
     r"|deepspeed/(?:comm|launcher)/|(?:vllm|sglang/srt)/distributed/)\S+$"
 )
 _DISTRIBUTED_ERROR = re.compile(
-    r"^[\w.]*(?:Dist\w*|Rendezvous\w*|Accelerator|WorkerCrashed|ActorUnavailable)Error"
+    r"^[\w.]{0,200}(?:Dist\w{0,40}|Rendezvous\w{0,40}|Accelerator|WorkerCrashed|ActorUnavailable)Error"
     r"|^RuntimeError: .*?(?:NCCL|c10d|TCPStore|[Gg]loo|(?:CUDA|HIP)(?: driver)? error|CU(?:DNN|BLAS)_STATUS"
     r"|is killed by signal|Pin memory thread exited|unmatched '}' in format)|^_?queue\.Empty"
 )

@@ -2,9 +2,11 @@
 
 import bz2
 import contextlib
+import errno
 import gzip
 import io
 import lzma
+import struct
 import sys
 import tarfile
 import time
@@ -31,7 +33,13 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ\0": lzma.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
 }
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
+_DAMAGE = (
+    *(EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile),
+    # tarfile and zipfile trust many fields of a header. RuntimeError covers an unknown version and endless nesting.
+    *(ValueError, IndexError, OverflowError, RuntimeError, struct.error),
+)
+_MOST_EMPTY_READS = 8
+_LATEST_TIME = 2**35
 
 
 class ExpansionError(UnreadableLogError):
@@ -68,6 +76,21 @@ class _Stream(io.RawIOBase):
         return data
 
 
+class _TarSource:
+    """tarfile skips a member by reading for as long as its header says, even exabytes past the end."""
+
+    def __init__(self, stream: _Stream) -> None:
+        self._stream = stream
+        self._empty_reads = 0
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        self._empty_reads += not data
+        if self._empty_reads > _MOST_EMPTY_READS:
+            raise EOFError("unexpected end of data")
+        return data
+
+
 class _Budget:
     def __init__(self, name: str, most: float) -> None:
         self._name, self._most = name, most
@@ -86,8 +109,11 @@ class _Budget:
 def _naming_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, OSError) as error:
-        if getattr(error, "errno", None) is not None:  # bzip2 reports damage as an OSError without a number.
+    except UnreadableLogError:
+        raise
+    except _DAMAGE as error:
+        # bzip2 reports damage as an OSError without a number, and a zip file's bad offset is an invalid argument.
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise
         raise UnreadableLogError(f"{name}: truncated or damaged ({error})") from None
 
@@ -128,13 +154,15 @@ def read_entries(source: BinaryIO, name: str, most_expansion: float = MOST_EXPAN
 
 def _tar_entries(stream: _Stream, name: str, budget: _Budget) -> Iterator[Entry]:
     archive: Any
-    with tarfile.open(fileobj=stream, mode="r|") as archive:
+    source: Any = _TarSource(stream)
+    with tarfile.open(fileobj=source, mode="r|", errors="backslashreplace") as archive:
         while (member := archive.next()) is not None:
             archive.members.clear()
             if member.isfile():
                 # Only a sparse file is larger than what was read for it.
                 content = _Stream(archive.extractfile(member), budget.expand if member.issparse() else lambda _: None)
-                yield Entry(member.name, member.mtime, _chunks(content, f"{name}::{member.name}", budget))
+                modified = member.mtime if 0 <= member.mtime < _LATEST_TIME else None
+                yield Entry(member.name, modified, _chunks(content, f"{name}::{member.name}", budget))
 
 
 def _zip_entries(source: BinaryIO, name: str, budget: _Budget) -> Iterator[Entry]:
@@ -142,7 +170,7 @@ def _zip_entries(source: BinaryIO, name: str, budget: _Budget) -> Iterator[Entry
     with zipfile.ZipFile(source) as archive:
         budget.expand(sum(member.file_size for member in archive.infolist()))  # No more than this is ever read.
         for member in archive.infolist():
-            if not member.is_dir():
+            if not member.filename.endswith("/"):  # is_dir fails on an empty name.
                 modified = time.mktime((*member.date_time, 0, 0, -1))
                 yield Entry(member.filename, modified, _zip_chunks(archive, member, name, budget))
 

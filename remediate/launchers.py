@@ -85,6 +85,7 @@ _PREFIXES = re.compile(
     r"(python|pypy|py)[\d.]*w?|env|uv|poetry|pixi|conda|mamba|micromamba|nice|ionice|nohup|time|timeout|sudo"
     r"|numactl|taskset|stdbuf|setsid"
 )
+_OPTION = re.compile("-[-A-Za-z]")
 
 
 def program_name(argument: str) -> str:
@@ -116,13 +117,18 @@ class LauncherCall:
         if index is None:
             return None
         _, equals, value = self.command[index].partition("=")
-        return value if equals else next(iter(self.command[index + 1 : self.end]), None)
+        return value if equals else self._word_after(index)
+
+    def _word_after(self, index: int) -> str | None:
+        """None where an option has lost its value, as to an unset variable."""
+        word = next(iter(self.command[index + 1 : self.end]), None)
+        return None if word is None or _OPTION.match(word) else word
 
     def with_value(self, option: str, value: str) -> tuple[str, ...]:
         command, index = list(self.command), self._position(option)
         if index is None:
             command.insert(self.start, f"{option}={value}")
-        elif "=" in command[index]:
+        elif "=" in command[index] or self._word_after(index) is None:
             command[index] = f"{command[index].partition('=')[0]}={value}"
         else:
             command[index + 1 : index + 2] = [value]
@@ -158,6 +164,6 @@ def _end_of_options(launcher: Launcher, command: Sequence[str], start: int) -> i
         option = command[index]
         following = command[index + 1] if index + 1 < len(command) else "-"
         is_script = following.endswith(".py") and option != "--script"
-        stands_alone = "=" in option or _spelling(option) in launcher.switches or re.match("-[-A-Za-z]", following)
+        stands_alone = "=" in option or _spelling(option) in launcher.switches or _OPTION.match(following)
         index += 3 if option in launcher.pair_options else 1 if stands_alone or is_script else 2
     return min(index, len(command))

@@ -46,12 +46,15 @@ class Attachments:
         links = [(link["target"] or link["bare"], link["name"] or "") for link in _LINK.finditer(text)]
         found = {}
         for target, name in links + [(upload.browser_download_url, upload.name) for upload in post.assets]:
+            if not re.search("files|attachments", unquote(target)):  # Far cheaper than parsing every link.
+                continue
             try:
                 url = self._site.join("/").join(target)
+                is_on_forge = same_origin(url, self._site)  # A host is decoded only now, which can fail.
             except (httpx.InvalidURL, ValueError):
                 continue
             path = _PATH.fullmatch(url.path)
-            if path and same_origin(url, self._site) and not url.query and not url.userinfo:
+            if path and is_on_forge and not url.query and not url.userinfo:
                 found[url] = unquote(path["file"] or name)
         return {url: name for url, name in found.items() if is_log_name(name)}
 
@@ -62,7 +65,7 @@ class Attachments:
             # In a public repository, the token could only open a file that its readers must not see.
             if content is None and self._authorization and is_private():
                 content = self._fetch(url, self._authorization)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise UnavailableError(str(error)) from None
         return content
 

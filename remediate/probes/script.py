@@ -87,7 +87,7 @@ def _parse(file: Path) -> ast.Module:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return ast.parse(_read(file))
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The last two for deep nesting.
         return ast.Module([], [])
 
 

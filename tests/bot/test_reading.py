@@ -210,3 +210,8 @@ def test_only_the_forges_own_attachments_are_chosen(link, wanted):
     # Choosing makes no request.
     attachments = Attachments(Api("https://api.github.com", "", 0, print, Clock()))
     assert bool(attachments.linked_in(Post(), f"[log]({link})")) == wanted
+
+
+@pytest.mark.parametrize("host", ["xn--", "xn--a", "xn--0.example"])
+def test_a_link_to_a_host_that_cannot_be_decoded_is_ignored(read, host):
+    assert read(f"http://{host}{FILE}\n\n{fenced(PORT_TAKEN)}").cause == "port-in-use"
