@@ -2,7 +2,7 @@ on:
   issues: { types: [opened, edited, reopened] }
   issue_comment:
 permissions: { issues: write }
-concurrency: ddp-watch-${{ github.event.issue.number }}
+concurrency: ddp-watch-${{ github.event.issue.number }}-${{ github.actor }}
 jobs:
   answer:
     runs-on: ubuntu-latest

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 
 @dataclass(frozen=True)
@@ -138,8 +139,9 @@ class LauncherCall:
     def may_span_hosts(self) -> bool:
         counts = [self.value(option) or "1" for option in self.launcher.nodes_options]
         many = any(count.rpartition(":")[2] not in ("1", "-1") for count in counts)
-        # Anywhere in the line, since an option that we do not know can hide where the launcher's own end.
-        words = {_spelling(word) for word in self.command[self.start :] if len(word) > 2}
+        # Up to the script, since an option that we do not know can hide where the launcher's own end.
+        before_script = takewhile(lambda word: not word.endswith((".py", ".sh")), self.command[self.start :])
+        words = {_spelling(word) for word in before_script if len(word) > 2}
         return many or any(self.has(option) or option in words for option in self.launcher.host_options)
 
 

@@ -1,6 +1,6 @@
 """Brings the bot's one comment on an issue into line with what the issue says now. Doing it twice changes nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from ddp_watch.bot.comment import answer_text, marker_of, says_the_same, withdra
 from ddp_watch.bot.events import Errand
 from ddp_watch.bot.forge import Forge
 from ddp_watch.bot.reading import Reader
-from ddp_watch.bot.threads import Comment, Issue
+from ddp_watch.bot.threads import Account, Comment, Issue
 
 _PAUSES_AFTER_A_LOST_REPLY = (2, 10, 30)
 
@@ -35,8 +35,8 @@ class Outcome:
 
 
 class Bot:
-    def __init__(self, forge: Forge, policy: Policy, tell: Callable[[str], None]) -> None:
-        self._forge, self._policy, self._tell = forge, policy, tell
+    def __init__(self, forge: Forge, policy: Policy) -> None:
+        self._forge, self._policy = forge, policy
         self._attachments = Attachments(forge.api)
 
     def run(self, errand: Errand) -> Outcome:
@@ -67,7 +67,10 @@ class Bot:
         comments = self._forge.comments(repository, issue.number)
         ours = self._ours(comments)
         reader = Reader(self._attachments, cache(partial(self._forge.is_private, repository)), self._policy.rules)
-        reading = reader.read(issue, [comment for comment in comments if comment not in ours])
+        # Ours are never the author's, even with the same account, and nor is a quotation of them.
+        reading = reader.read(
+            issue, [one.model_copy(update={"user": Account()}) if one in ours else one for one in comments]
+        )
         if not reading.complete and (ours or not reading.diagnosis):
             raise ForgeError("an attached file could not be downloaded; nothing was changed", 503)
         if not reading.diagnosis and not ours:
@@ -95,12 +98,13 @@ class Bot:
             made = self._forge.add_comment(repository, number, text)
         except ReplyLostError as error:
             raise _CommentInDoubtError(error.message) from None
-        if made.user.login and not made.user.is_named(self._forge.login()):
-            self._tell(f"the token comments as {made.user.login}; give that as --login, or comments are repeated")
-            self._forge.known_login = made.user.login
+        assumed = self._forge.login()
+        self._forge.known_login = made.user.login or assumed
         # Another run may have answered meanwhile, or a request that seemed lost may have arrived late.
         for double in self._ours(self._forge.comments(repository, number))[1:]:
             self._forge.delete_comment(repository, double)
+        if made.user.login and not made.user.is_named(assumed):
+            raise ForgeError(f"the token comments as {made.user.login}; give that as --login, or comments are repeated")
 
     def _relabel(self, repository: str, issue: Issue, earlier: Comment | None, cause: str) -> None:
         marker = marker_of(earlier.body) if earlier else None

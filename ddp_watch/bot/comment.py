@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.bot.markdown import fenced, inline
 
-_MARKER = re.compile(r"<!-- ddp-watch (?P<cause>[a-z0-9-]+) [0-9a-f]+ -->")
+_QUOTATION = re.compile(r"(?m)(?:^>.*\n?)+")
+_MARKER = re.compile(r"(?m)^<!-- ddp-watch (?P<cause>[a-z0-9-]+) [0-9a-f]+ -->")
 _COMMAND = re.compile(r"(?P<words>.*): `(?P<command>[^`]+)`\.?")
 _HARMLESS = re.compile(r"Line \d+ is harmless: (.*)")
 _CUT_PATH = re.compile(r"^\.\.\.\S*(?: \S*[\\/]\S*)*")
@@ -16,13 +17,18 @@ _MOST_NOTES = 2
 
 
 def marker_of(body: str) -> re.Match[str] | None:
-    """Only at the very start, where a quotation of the comment does not have it."""
-    return _MARKER.match(body)
+    """Only at the start of a line, where a quotation of the comment does not have it."""
+    return _MARKER.search(body)
+
+
+def without_quoted_answers(body: str) -> str:
+    """Also those of an earlier wording, whose lines would bring the earlier diagnosis back."""
+    return _QUOTATION.sub(lambda quoted: "" if "**Cause:**" in quoted[0] else quoted[0], body)
 
 
 def says_the_same(old: str, new: str) -> bool:
     """By the marker, so that a maintainer's edit stays until there is something new to say."""
-    return old.partition("-->")[0] == new.partition("-->")[0]
+    return new.partition("\n")[0] in old
 
 
 def answer_text(diagnosis: Diagnosis, skip_label: str) -> str:

@@ -52,14 +52,14 @@ def errand_of(name: str, payload: bytes, repository: str = "") -> Errand | str:
         raise EventError("the event names no repository of the form OWNER/REPO")
     if event.action not in _ACTIONS[name]:
         return "the event changes no text"
-    if objection := event.issue.objection():
-        return objection
     comment = event.comment
     if comment and marker_of(comment.body):
         is_deleted = event.action == "deleted"
         return (
             Errand(repository, event.issue.number, comment.id, comment.user.login) if is_deleted else "it is an answer"
         )
+    if objection := event.issue.objection():
+        return objection
     if comment and not comment.user.is_named(event.issue.user.login):
         return "the comment is not by the issue's author"
     return Errand(repository, event.issue.number)

@@ -13,6 +13,7 @@ from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.stream import Analyzer
 from ddp_watch.analyzer.unpacking import read_entries
 from ddp_watch.bot.attachments import Attachments, UnavailableError, is_log_name
+from ddp_watch.bot.comment import without_quoted_answers
 from ddp_watch.bot.quotations import printed_text, visible
 from ddp_watch.bot.threads import Comment, Issue, Post
 
@@ -24,17 +25,14 @@ _NO_ANSWER = ("none", "unknown", "user-error")
 _SYMPTOMS = ("peer-died", "collective-timeout", "ranks-missing", "master-unreachable", "terminated")
 # These befall any program, and are ours to answer only in a distributed one.
 _GENERAL = (
-    "gpu-oom",
-    "host-oom",
-    "cuda-kernel-error",
-    "resource-limit",
-    "terminated",
-    "version-mismatch",
-    "gpu-hardware",
+    *("gpu-oom", "host-oom", "cuda-kernel-error", "resource-limit", "terminated", "version-mismatch", "gpu-hardware"),
+    *("shm-exhausted", "gpu-assignment", "cuda-graph"),
 )
+# A list of installed packages names NCCL and DeepSpeed too.
 _DISTRIBUTED = re.compile(
-    rb"(?i)nccl|gloo|c10d|torchrun|torch[./\\]distributed|\[rank ?\d|\bddp\b|fsdp|deepspeed|accelerate launch|\bsrun\b"
-    rb"|mpirun|multi-?(?:gpu|node)|distributeddataparallel|-- Process \d+ terminated"
+    rb"(?i)(?<!nvidia.)(?:nccl|deepspeed)(?![\"':]{0,2} {0,40}(?:==|\d+\.\d|version))|gloo|c10d|torchrun|\[rank ?\d"
+    rb"|torch[./\\]distributed|\bddp\b|fsdp|accelerate launch|\bsrun\b|mpirun|multi-?(?:gpu|node)"
+    rb"|distributeddataparallel|-- Process \d+ terminated|local_rank|world_size"
 )
 
 
@@ -72,7 +70,7 @@ class Reader:
         return Reading([one for one in sure if one.cause == sure[0].cause][-1], "", self._complete)
 
     def _of_post(self, post: Post, title: str, others: set[str]) -> Diagnosis:
-        text = visible(post.body[:_MOST_CHARACTERS])
+        text = visible(without_quoted_answers(post.body[:_MOST_CHARACTERS]))
         log = printed_text(text, others if isinstance(post, Comment) else ())
         found = [self._diagnose([log.encode()]), *self._of_files(post, text)]
         if title and all(diagnosis.cause in ("none", "unknown") for diagnosis in found):

@@ -44,7 +44,9 @@ class Comment(Post):
     id: int = Field(ge=0, lt=2**63)
 
 
-def _label_names(labels: list[object] | None) -> list[object]:
+def _label_names(labels: object) -> list[object]:
+    if not isinstance(labels, list | None):
+        raise ValueError("labels must be a list")
     return [label.get("name", "") if isinstance(label, dict) else label for label in labels or []]
 
 

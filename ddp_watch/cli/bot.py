@@ -154,4 +154,4 @@ def _assemble(
         load_catalog(rules)
     forge = Forge(Api(url, token, patience, warn, Clock()), login or None)
     names = [name.strip() for name in (labels or "").split(",") if name.strip()]
-    return Bot(forge, Policy(names, skip_label, rules, writes), warn), forge
+    return Bot(forge, Policy(names, skip_label, rules, writes)), forge

@@ -77,7 +77,7 @@ def find_site(
 
 def split_endpoint(endpoint: str) -> tuple[str, int | None]:
     match = re.fullmatch(r"(\[.*\]|[^:]*):(\d{1,5})", endpoint)
-    return (match[1].strip("[]"), int(match[2])) if match else (endpoint.strip("[]"), None)
+    return (match[1].strip("[]"), int(match[2])) if match and int(match[2]) < 65536 else (endpoint.strip("[]"), None)
 
 
 def _user() -> str:

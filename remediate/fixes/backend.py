@@ -18,7 +18,8 @@ def use_gloo(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix
         yield from socket_free_group(diagnosis, facts)
         yield NoFix("this build of torch has no gloo to fall back on")
         return
-    if job.backend == "nccl" and "nccl" in built:  # NCCL is there, and was handed tensors on the CPU.
+    # NCCL is there and has a GPU, but was handed tensors on the CPU.
+    if job.backend == "nccl" and "nccl" in built and diagnosis.signature != "c10d.nccl-without-gpus":
         yield _change(_BOTH, "gloo beside nccl, for tensors on the CPU", None, diagnosis, facts, launch)
         return
     warning = "gloo can be much slower than NCCL on GPUs; tensors stay on their device"

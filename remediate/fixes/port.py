@@ -44,7 +44,7 @@ def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fi
 def _old_port(facts: Facts) -> int | None:
     """torch refuses a port that is out of range before any store is made."""
     given = facts.job.env.get("MASTER_PORT", "")
-    return facts.job.store_port or (int(given) if given.isdecimal() else None)
+    return facts.job.store_port or (int(given) if given.isdecimal() and len(given) < 20 else None)
 
 
 def _with_port(command: tuple[str, ...], facts: Facts, new: int) -> tuple[str, ...] | None:

@@ -47,7 +47,7 @@ class GitHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.environment = {"GITHUB_API_URL": self.url, "GITHUB_TOKEN": TOKEN, "GITHUB_REPOSITORY": REPO}
         self.issues, self.comments, self.files = {}, {}, {}
-        self.requests, self.faults, self.violations, self.told = [], [], [], []
+        self.requests, self.faults, self.violations = [], [], []
         self.login, self.private, self.time, self.last_id = ACTIONS, False, 1_000_000, 0
         self.open_for_business = threading.Event()
         self.open_for_business.set()
@@ -65,8 +65,8 @@ class GitHub(ThreadingHTTPServer):
         def sleep(seconds):
             self.time += seconds
 
-        api = Api(self.url, TOKEN, patience, self.told.append, Clock(lambda: self.time, sleep))
-        return Bot(Forge(api, login), Policy(labels, "no-ddp-watch"), self.told.append)
+        api = Api(self.url, TOKEN, patience, print, Clock(lambda: self.time, sleep))
+        return Bot(Forge(api, login), Policy(labels, "no-ddp-watch"))
 
     def open(self, body, title="It does not train", by="grace", **fields):
         number = len(self.issues) + 1

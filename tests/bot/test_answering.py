@@ -1,5 +1,7 @@
 """One comment per issue, whatever GitHub and the people there do."""
 
+import textwrap
+
 import pytest
 from bot import openapi
 from bot.github import ACTIONS, REPO, Fault, label
@@ -68,9 +70,19 @@ def test_a_comment_that_a_person_made_with_the_bots_account_is_left_alone(github
 def test_a_maintainers_edit_stays_while_the_diagnosis_does(github):
     github.open(fenced(PORT_TAKEN))
     answer(github)
-    github.comments[1][0]["body"] += "\nSee also our FAQ."
+    github.comments[1][0]["body"] = f"See also our FAQ.\n\n{github.answers()[0]}"
     github.comment(1, f"Again:\n{fenced(PORT_TAKEN.replace('29500', '29501'))}")
     assert answer(github) == "unchanged: port-in-use"
+
+
+def test_a_quotation_of_its_answer_is_no_new_report(github):
+    github.open(fenced(PORT_TAKEN))
+    answer(github)
+    quoted = textwrap.indent(github.answers()[0], "> ", lambda line: True)
+    github.comment(1, f"{quoted}\n\nThat worked. Now:\n\n{NO_LIBUV}")
+    assert answer(github) == "edited its comment: libuv-missing"
+    github.comment(1, f"{quoted}\n\nAny news?")
+    assert answer(github) == "unchanged: libuv-missing"
 
 
 def test_its_comment_is_found_on_a_later_page(github):
@@ -116,8 +128,8 @@ def test_of_two_runs_at_once_the_later_takes_its_comment_back(github, monkeypatc
 def test_an_apps_token_is_told_to_name_itself(github):
     github.login = "our-app[bot]"
     github.open(fenced(PORT_TAKEN))
-    answer(github)
-    assert "comments as our-app[bot]; give that as --login" in github.told[0]
+    with pytest.raises(ForgeError, match=r"comments as our-app.bot.; give that as --login"):
+        answer(github)
     assert answer(github, login="our-app[bot]") == "unchanged: port-in-use"
 
 

@@ -105,7 +105,8 @@ def test_only_the_authors_comments_count_and_the_latest_failure(read):
 
 
 def test_a_fault_that_any_program_has_is_answered_only_for_a_distributed_job(read):
-    assert read(fenced(OUT_OF_MEMORY)) is None
+    packages = "[pip3] nvidia-nccl-cu12==2.20.5\n- DeepSpeed version: not installed\ndeepspeed   0.14.0"
+    assert read(fenced(OUT_OF_MEMORY) + packages) is None
     assert read(fenced(f"[rank1]: {OUT_OF_MEMORY}")).cause == "gpu-oom"
 
 

@@ -34,6 +34,7 @@ def test_what_it_turns_away(box, github):
     assert [deliver(url, payload, secret) for secret in (None, "another")] == [401, 401]
     assert [deliver(url, b"{", secret) for secret in (None, SECRET)] == [401, 400]
     assert deliver(url, b"[" * 100_000) == deliver(url, {"action": "opened"}) == 400
+    assert deliver(url, payload | {"issue": {"number": 1, "labels": 1}}) == 400
     assert deliver(url, b" " * (MOST_BODY_BYTES + 1)) == 413
     assert httpx.post(url, content=iter([b" " * MOST_BODY_BYTES, b" "]), timeout=60).status_code == 413
     assert deliver(url, {"zen": "."}, event="ping") == 200

@@ -84,5 +84,5 @@ def test_open_mpi_is_told_to_pass_on_only_what_a_fix_needs(tmp_path):
     assert carrying(by_variable, call, env)[0] == ["mpirun", "-x", "NCCL_DEBUG", *launch.command[1:]]
     command, carried = carrying(launch.with_fix(Fix("b", "unknown", "safe", "", hook={"find_interface": 1})), call, env)
     assert "PYTHONPATH" in command and '"peers": ["a", "b"]' in carried["DDP_WATCH_CARRIED"]
-    assert spreading_call(("mpirun", "-n", "2", "python"), env) is None
+    assert spreading_call(("mpirun", "-n", "2", "python", "x.py", "--host", "a"), env) is None
     assert spreading_call(("mpirun", "-n", "2", "python"), {"SLURM_JOB_NUM_NODES": "2"})

@@ -1,5 +1,6 @@
 import ast
 import json
+import re
 import sys
 
 import pytest
@@ -53,7 +54,10 @@ def test_a_traceback_reads_as_it_does_without_the_hook(box):
     box.write("train.py", job("dist.init_process_group('gloo', 'nowhere://')"))
     bare = box.finish(box.spawn(["python", "train.py"])).err
     assert "Traceback" in bare
-    assert box.watch("python", "train.py").err.partition("ddp-watch:")[0] == bare
+    watched = box.watch("python", "train.py").err.partition("ddp-watch:")[0]
+    if sys.version_info < (3, 11):  # There, a frame cannot take itself out of a traceback.
+        watched = re.sub(r".*_ddp_watch_hook.*\n.*\n", "", watched)
+    assert watched == bare
 
 
 def test_compiled_code_neither_breaks_nor_recompiles(box):

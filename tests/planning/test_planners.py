@@ -77,7 +77,7 @@ def test_interfaces_are_tried_once_each_and_only_if_they_connect():
 
 def test_across_hosts_the_route_decides_and_nccl_gets_an_exact_name():
     interfaces = (LO, Interface("eth10", "10.0.10.1", True), Interface("eth1", "10.0.1.1", True))
-    facts = Facts(JobFacts(is_whole=False), interfaces=interfaces, address_towards_master="10.0.1.1")
+    facts = Facts(JobFacts(is_whole=False), interfaces=interfaces, interface_towards_peers="eth1")
     fix = planned("wrong-interface", "python a.py", facts)
     assert fix.env == {"GLOO_SOCKET_IFNAME": "eth1", "NCCL_SOCKET_IFNAME": "=eth1"}
     assert shell_line(["a"], fix.env, windows=False) == "GLOO_SOCKET_IFNAME=eth1 NCCL_SOCKET_IFNAME='=eth1' a"
@@ -91,6 +91,8 @@ def test_a_backend_flag_is_changed_in_the_command():
 def test_nccl_is_kept_for_the_gpu_where_it_is_built():
     facts = Facts(JobFacts(is_hooked=True, backend="nccl", built_backends=("gloo", "nccl")))
     assert planned("backend-unavailable", "python a.py", facts).hook == {"backend": "cpu:gloo,cuda:nccl"}
+    without_gpu = Diagnosis("backend-unavailable", "high", "", "c10d.nccl-without-gpus")
+    assert plan(without_gpu, facts, Launch(("python", "a.py"))).hook == {"backend": "gloo"}
 
 
 @pytest.mark.parametrize(

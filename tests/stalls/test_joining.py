@@ -52,7 +52,7 @@ def test_a_remote_master_that_cannot_be_reached_yet_is_no_proof(box):
     late_master = f"(sleep {SLOW + 4}; ip address add 10.9.0.2/24 dev eth0; RANK=0 python plain.py >/dev/null 2>&1) &"
     result = box.watch_isolated(f"adapter eth0 10.9.0.1/24; {late_master}", "python", "plain.py", env=env)
     assert (result.code, result.report["outcome"], len(result.errors)) == (0, "ok", 1)
-    assert result.report["verification"]["evidence"][0] == "1 of 2 ranks were seen to join"
+    assert result.report["verification"]["evidence"][0].startswith("this node's rank joined a group of 2")
 
 
 def test_with_a_hang_timeout_the_missing_rank_is_named(box):

@@ -10,7 +10,7 @@ import os, signal, sys, time
 def note(number, frame):
     with open("signals", "a") as file:
         file.write(signal.Signals(number).name + " ")
-for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"):
+for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU"):
     if signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
         signal.signal(getattr(signal, name), note)
 open("up", "w").write("yes")
@@ -38,7 +38,7 @@ def test_a_stop_signal_arrives_once_and_the_job_is_awaited(box, send, name):
     assert (result.code, result.report["outcome"]) == (7, "interrupted")
 
 
-@pytest.mark.parametrize("name", ["SIGUSR1", "SIGUSR2"])
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGUSR2", "SIGXCPU"])
 def test_user_signals_are_passed_on(box, name):
     process = box.start("python", "-c", COUNTER, 0)
     box.await_file("up")
