@@ -32,7 +32,7 @@ def _is_one_node() -> bool:
 
 def _interfaces() -> dict[str, str]:
     """By IPv4 address."""
-    found = {}
+    found: dict[str, str] = {}
     if sys.platform == "linux":
         import fcntl
 
