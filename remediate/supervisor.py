@@ -8,6 +8,7 @@ from functools import partial
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
 from . import living_parent, nesting, safety
+from .announcing import announce, lacks_gpu
 from .attempts import Attempts
 from .canary.choice import try_first
 from .cluster.slurm import under_slurm
@@ -19,13 +20,12 @@ from .listener import Listener
 from .logs import RunLogs
 from .monitor import Monitor
 from .options import Options
-from .probes.gpus import ask_driver
 from .process.execution import CannotStart
 from .process.signals import Signals
 from .process.stdin import InputWatch
 from .process.streams import fill_closed_streams
 from .report import Outcome, Report, Verification
-from .scrutiny import scrutinise, why_not_on_gpu
+from .scrutiny import why_not_on_gpu
 from .unhooked import install_hint
 from .verify import NOTHING_SEEN, is_settled, principal_job, verify
 
@@ -66,6 +66,8 @@ class _Supervisor:
                     report = self._give_up(monitor, code, error)
             if report is not None:
                 return report
+            if self._signals.stop_request is not None:  # It came while the failed attempt was cleared away.
+                return self._attempts.report("interrupted", code or 1, verify(None, attempt.point, has_failed=True))
             self._input.rewind()
 
     def _give_up(self, monitor: Monitor, code: int, error: Exception) -> Report:
@@ -108,31 +110,7 @@ class _Supervisor:
         attempt = self._attempts.open
         job = principal_job(attempt.own(monitor.roster.jobs))
         if job is not None and job.ranks and job.failed_at is None and is_settled(job):
-            self._announce(monitor, job)
-
-    def _announce(self, monitor: Monitor, job: Job | None) -> Verification:
-        """Says what is newly known of a job that has not failed."""
-        attempt = self._attempts.open
-        verification = verify(job, attempt.point)
-        is_news = verification.status == "verified" and not attempt.is_announced
-        if is_news:
-            attempt.is_announced, attempt.driver = True, ask_driver()
-            monitor.speak().verified(verification)
-        verification = scrutinise(verification, job, attempt.launch, attempt.driver)
-        if verification.status != "verified":
-            faults = (f"the hook failed in {fault}" for fault in monitor.roster.hook_errors[:1])
-            verification = replace(verification, evidence=(*verification.evidence, *faults))
-        warnings = [*verification.warnings]
-        if is_news and self._lacks_gpu(verification) and monitor.execution.exit_code is None:
-            warnings.append("--require-gpu is set, so this run will end as failed")
-        for warning in warnings:
-            if warning not in attempt.warned:
-                attempt.warned.add(warning)
-                monitor.speak().note(f"warning: {warning}")
-        return verification
-
-    def _lacks_gpu(self, verification: Verification) -> bool:
-        return self._options.require_gpu and (verification.status, verification.device) != ("verified", "gpu")
+            announce(attempt, monitor, job, self._options)
 
     def _interrupted(self, code: int, jobs: Sequence[Job]) -> Report:
         attempt, job = self._attempts.open, principal_job(jobs)
@@ -140,18 +118,18 @@ class _Supervisor:
         self._attempts.close(code, diagnosis)
         # What the signal did to the ranks says nothing about the job.
         verification = verify(job, attempt.point, has_failed=diagnosis is not None, was_stopped=True)
-        return self._attempts.report("interrupted", code or int(self._lacks_gpu(verification)), verification)
+        return self._attempts.report("interrupted", code or int(lacks_gpu(verification, self._options)), verification)
 
     def _succeed(self, monitor: Monitor, jobs: Sequence[Job], *, is_unseen: bool = False) -> Report:
         attempt = self._attempts.open
-        verification = self._announce(monitor, principal_job(jobs))
+        verification = announce(attempt, monitor, principal_job(jobs), self._options)
         if verification.evidence[:1] == NOTHING_SEEN and is_unseen:
             verification = replace(verification, evidence=(install_hint(monitor.unhooked.python),))
             if attempt.number == 1:
                 monitor.speak().unverified(verification)
         self._attempts.close(0, None)
         permanent = attempt.launch.permanent_form(monitor.roster.overridden)
-        if self._lacks_gpu(verification):
+        if lacks_gpu(verification, self._options):
             monitor.speak().note(f"--require-gpu is not met: {why_not_on_gpu(verification)}")
             return self._attempts.report("failed", 1, verification, permanent)
         return self._attempts.report("ok" if attempt.number == 1 else "recovered", 0, verification, permanent)
