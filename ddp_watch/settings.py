@@ -169,7 +169,8 @@ def _parse(name: str, value: Any, origin: str, base: Path) -> Any:
     try:
         return _PARSERS[name](value, base)
     except ValueError as expected:
-        raise SettingsError(f"{origin} must be {expected}, not {value!r}") from None
+        given = ", ".join(map(repr, value)) if isinstance(value, tuple) else repr(value)  # A flag that may repeat.
+        raise SettingsError(f"{origin} must be {expected}, not {given}") from None
 
 
 def _read(file: Path) -> dict[str, Any]:

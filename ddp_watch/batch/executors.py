@@ -17,6 +17,7 @@ from ddp_watch.analyzer.catalog import load_catalog
 from ddp_watch.analyzer.redact import redact
 from ddp_watch.batch.inputs import LogInput
 from ddp_watch.batch.work import Method, Outcome, diagnose_batch, fingerprint
+from ddp_watch.extras import how_to_install
 
 Batch = Sequence[LogInput]
 Results = Iterator[tuple[Batch, list[Outcome]]]
@@ -91,7 +92,7 @@ def on_dask(batches: Sequence[Batch], method: Method, address: str) -> Iterator[
     try:
         import distributed
     except ImportError:
-        raise click.UsageError("--scheduler needs Dask: pip install 'ddp-watch[dask]'") from None
+        raise click.ClickException(f"--scheduler needs Dask: {how_to_install('dask')}") from None
     try:
         # A client that fails on its address takes half a minute to clean up.
         distributed.comm.get_address_host_port(address)

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any
 
 from ddp_watch.analyzer.redact import redact
+from ddp_watch.extras import how_to_install
 
 STANDARD_INPUT = "-"
 _URL = re.compile(r"[a-z][a-z0-9+]+(://|::)")
@@ -106,7 +107,8 @@ def _find_remote(url: str, selection: Selection, complain: Callable[[str], None]
         if not found and not system.exists(root):
             raise FileNotFoundError("no such file or folder")
     except Exception as error:  # Each file system has errors of its own.
-        hint = "; URLs need: pip install 'ddp-watch[dask]'" if getattr(error, "name", "") == "fsspec" else ""
+        lacks_fsspec = isinstance(error, ImportError) and str(error.name).startswith("fsspec")
+        hint = f"; URLs need: {how_to_install('dask')}" if lacks_fsspec else ""
         complain(redact(f"{url}: {error}{hint}"))
         return
     first, separator, inner = url.partition("::")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -26,12 +27,22 @@ class _LazyGroup(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         is_a_run = args and args[0] not in (*_SUBCOMMANDS, "-h", "--help", "--version")
+        if is_a_run and not ctx.resilient_parsing:
+            _refuse_a_mistyped_subcommand(args[0])
         return super().parse_args(ctx, ["run", *args] if is_a_run else args)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
         run = self.get_command(ctx, "run")
         options = run.shell_complete(click.Context(run), incomplete) if run and incomplete.startswith("-") else []
         return [*super().shell_complete(ctx, incomplete), *(item for item in options if item.value != "--help")]
+
+
+def _refuse_a_mistyped_subcommand(word: str) -> None:
+    if word.isalpha() and not shutil.which(word):
+        from difflib import get_close_matches
+
+        for meant in get_close_matches(word, _SUBCOMMANDS, n=1, cutoff=0.7):
+            raise click.UsageError(f"{word}: no such command; did you mean ddp-watch {meant}?")
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

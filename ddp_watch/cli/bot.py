@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ddp_watch.cli.common import explaining_rule_errors, warn
+from ddp_watch.extras import how_to_install
 from ddp_watch.render_diagnosis import printable
 from ddp_watch.settings import load_settings
 
@@ -80,7 +81,7 @@ def serve(host: str, port: int, **options: Any) -> None:
     try:
         from ddp_watch.bot.server import Receiver
     except ModuleNotFoundError as error:
-        raise click.ClickException(f"serving needs {error.name}: install ddp-watch[serve]") from None
+        raise click.ClickException(f"serving needs {error.name}: {how_to_install('serve')}") from None
     from ddp_watch.bot.inbox import Inbox
 
     answerer, _ = _assemble(_LONG_PATIENCE, writes=True, **options)

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 import click
 
+from ddp_watch.extras import how_to_install
 from ddp_watch.settings import load_settings
 from ddp_watch.watching import watch
 
@@ -16,7 +17,7 @@ from ddp_watch.watching import watch
 def demo(report: str | None) -> int:
     """Show a recovery: a two-rank DDP job finds its port taken, moves, and is verified."""
     if find_spec("torch") is None:
-        raise click.ClickException("the demo needs torch beside ddp-watch: pip install 'ddp-watch[torch]'")
+        raise click.ClickException(f"the demo needs torch beside ddp-watch: {how_to_install('torch')}")
     with _occupy_a_port() as holder:
         port = holder.getsockname()[1]
         command = [sys.executable, "-m", "ddp_watch.demo_job", "--port", str(port)]

@@ -1,6 +1,9 @@
+import sys
+
 import pytest
 
 import ddp_watch
+from ddp_watch.extras import how_to_install
 from ddp_watch.settings import SettingsError, load_settings
 
 
@@ -14,6 +17,9 @@ from ddp_watch.settings import SettingsError, load_settings
         (["--report", "missing/report.json", "--", "touch", "ran"], 2, "cannot write the report"),
         (["--report", "tmp", "--", "touch", "ran"], 2, "cannot write the report"),
         (["--max-attempts", "0", "--", "touch", "ran"], 2, "--max-attempts must be a whole number"),
+        (["--allow", "nonsense", "--", "touch", "ran"], 2, "such as unused-parameters, not 'nonsense'\n"),
+        (["triag", "logs"], 2, "did you mean ddp-watch triage?"),
+        (["--", "triag"], 127, "triag: no such command"),
         (["--frobnicate", "--", "touch", "ran"], 2, "--frobnicate"),
     ],
 )
@@ -22,6 +28,32 @@ def test_bad_usage_gets_one_line(box, arguments, code, words):
     assert (result.code, result.out, len(result.err.splitlines())) == (code, "", 1)
     assert words in result.err
     assert not (box.folder / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "package"),
+    [
+        ("torch", ["demo"], " torch==2.13.0 "),
+        ("starlette", ["bot", "serve"], ' "starlette>='),
+        ("distributed", ["triage", "--scheduler", "127.0.0.1:1", "plain.py"], ' "dask[distributed]>='),
+        ("fsspec", ["triage", "memory://a.log"], " fsspec"),
+    ],
+)
+def test_a_missing_extra_is_to_be_installed_beside_ddp_watch(box, module, arguments, package):
+    script = (
+        f"import os, sys; sys.modules['{module}'] = None; os.environ['DDP_WATCH_WEBHOOK_SECRET'] = 'secret'\n"
+        "from ddp_watch.cli import main; main()"
+    )
+    result = box.finish(box.spawn([sys.executable, "-c", script, *arguments]))
+    assert result.code == 1
+    assert f"{sys.executable} -m pip install" in result.err.replace('"', "") and package in result.err
+
+
+def test_under_pipx_an_extra_is_injected(tmp_path, monkeypatch):
+    (tmp_path / "ddp-watch").mkdir()
+    (tmp_path / "ddp-watch" / "pipx_metadata.json").touch()
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "ddp-watch"))
+    assert how_to_install("torch") == "pipx inject ddp-watch torch==2.13.0 numpy"
 
 
 def test_a_missing_command_still_gets_its_report(box):
