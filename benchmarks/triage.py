@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -141,6 +142,8 @@ def small_logs(folder: Path) -> Iterator[tuple[str, str, bool]]:
 
 
 def main() -> int:
+    if not shutil.which("rg"):
+        sys.exit("ripgrep is missing: apt-get install ripgrep")
     missed = False
     print("| Work | Measured | Target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
