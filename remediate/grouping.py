@@ -1,5 +1,6 @@
 """Works out which processes form a job. Nothing tells us outright: a command may run many, also at once."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,6 +14,11 @@ _LOADING_SECONDS = 15.0  # By then, ranks that were started together have all lo
 
 def _restarts(member: Member) -> int:
     return int(member.env.get("TORCHELASTIC_RESTART_COUNT", 0))
+
+
+def _script(member: Member) -> str | None:
+    """A fork reports none. A spawned child has the whole path while it imports the script, and later the given one."""
+    return os.path.basename(member.argv[0]) if member.argv else None
 
 
 def _comes_after(member: Member, rank: Member) -> bool:
@@ -101,7 +107,7 @@ class Grouping:
             if not has_waited or rank.ending or len(self.children[rank.ppid]) != job.world_size:
                 continue
             for member in members:
-                is_twin = member.ppid == rank.ppid and member.argv[:1] in ([], rank.argv[:1])  # A fork reports none.
+                is_twin = member.ppid == rank.ppid and _script(member) in (None, _script(rank))
                 own = self.job_of(member)
                 if is_twin and member.ending and member.ending.error and (own is None or own.is_provisional):
                     self.jobs[:] = [other for other in self.jobs if other is not own]

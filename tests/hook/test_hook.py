@@ -105,7 +105,8 @@ def test_loader_workers_and_pickled_tensors_are_not_reported(box):
         import pickle
         model = new_model()
         score = lambda rows: model(rows[0]).item()
-        list(torch.utils.data.DataLoader(torch.ones(4, 3), collate_fn=score, num_workers=2))
+        workers = dict(num_workers=2, multiprocessing_context=forking)
+        list(torch.utils.data.DataLoader(torch.ones(4, 3), collate_fn=score, **workers))
         train()
         pickle.dumps(torch.ones(2))"""
     _, events = run_hooked(box, job(body))

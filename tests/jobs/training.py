@@ -1,11 +1,14 @@
 """A linear fit that checks its own result against the same training done without any process group."""
 
+import os
+
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 STEPS = 4
 RATE = 0.1
+forking = torch.multiprocessing.get_context("fork") if os.name == "posix" else None
 
 
 def new_model():

@@ -41,7 +41,7 @@ def test_a_wrong_transport_is_unset_though_the_command_exits_0(box):
         def worker():
             dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=0, world_size=1)
             train()
-        child = torch.multiprocessing.Process(target=worker)
+        child = forking.Process(target=worker)
         child.start()
         child.join()"""
     box.write("train.py", job(body))

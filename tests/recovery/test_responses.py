@@ -83,7 +83,8 @@ def test_the_soft_limit_on_open_files_is_raised(box):
 
 def test_a_small_dev_shm_is_spared_when_allowed(box):
     body = """
-        list(torch.utils.data.DataLoader([torch.zeros(1 << 20)] * 8, 4, num_workers=1, prefetch_factor=3, timeout=60))
+        workers = dict(num_workers=1, prefetch_factor=3, timeout=60, multiprocessing_context=forking)
+        list(torch.utils.data.DataLoader([torch.zeros(1 << 20)] * 8, 4, **workers))
         train()"""
     box.write("train.py", job(body))
     small = "mount -t tmpfs -o size=4m tmpfs /dev/shm"

@@ -121,7 +121,7 @@ def test_an_error_that_the_job_survives_is_no_failure(box):
 
 def test_a_helper_whose_failure_the_program_deals_with_is_no_failure(box):
     body = """
-        helper = torch.multiprocessing.Process(target=lambda: 1 / 0)
+        helper = forking.Process(target=lambda: 1 / 0)
         helper.start()
         helper.join()
         time.sleep(7)
@@ -134,7 +134,7 @@ def test_a_helper_whose_failure_the_program_deals_with_is_no_failure(box):
 
 def test_a_parent_that_trains_after_its_trial_run_failed_keeps_its_exit_code(box):
     body = """
-        trial = torch.multiprocessing.Process(target=lambda: (new_model()(torch.ones(3)), 1 / 0))
+        trial = forking.Process(target=lambda: (new_model()(torch.ones(3)), 1 / 0))
         trial.start()
         trial.join()
         train()"""

@@ -5,7 +5,7 @@ CARELESS_PARENT = """
     def worker(rank):
         dist.init_process_group("gloo", "tcp://127.0.0.1:{port}", rank=rank, world_size=2)
         {work}
-    children = [torch.multiprocessing.Process(target=worker, args=(rank,)) for rank in range(2)]
+    children = [forking.Process(target=worker, args=(rank,)) for rank in range(2)]
     [child.start() for child in children]
     [child.join() for child in children]"""
 
@@ -66,7 +66,7 @@ def test_workers_that_their_pool_ends_have_not_failed(box):
     body = """
         def score(_):
             return new_model()(torch.ones(3)).item()
-        with torch.multiprocessing.Pool(2) as pool:
+        with forking.Pool(2) as pool:
             pool.map(score, range(4))"""
     box.write("score.py", job(body))
     result = box.watch("python", "score.py")

@@ -70,7 +70,7 @@ def test_a_rank_that_fails_before_it_joins_does_not_leave_the_other_waiting(box)
         def worker(rank):
             assert rank == 0, "no shard for this rank"
             dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=rank, world_size=2)
-        children = [torch.multiprocessing.Process(target=worker, args=(rank,)) for rank in range(2)]
+        children = [forking.Process(target=worker, args=(rank,)) for rank in range(2)]
         [child.start() for child in children]
         [child.join() for child in children]"""
     box.write("train.py", job(body))

@@ -14,7 +14,7 @@ JOB = """
         dist.init_process_group("gloo", "tcp://127.0.0.1:{port}", rank=rank, world_size=2)
         {before}
         train(pause)
-    children = [torch.multiprocessing.Process(target=worker, args=(rank,)) for rank in range(2)]
+    children = [forking.Process(target=worker, args=(rank,)) for rank in range(2)]
     [child.start() for child in children]
     [child.join() for child in children]"""
 HEARTBEAT = "__import__('threading').Thread(target=lambda: [(print('alive', flush=True), time.sleep(0.2)) for _ in range(9999)], daemon=True).start()"  # noqa: E501

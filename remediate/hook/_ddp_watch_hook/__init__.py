@@ -27,6 +27,8 @@ _TARGETS = {
     "safetensors.torch": "saving.patch_safetensors",
     "subprocess": "children.patch_subprocess",
     "multiprocessing.popen_fork": "children.patch_multiprocessing",
+    "multiprocessing.popen_forkserver": "children.patch_served_children",
+    "multiprocessing.forkserver": "children.patch_fork_server",
     "multiprocessing.popen_spawn_win32": "children.patch_multiprocessing_on_windows",
 }
 

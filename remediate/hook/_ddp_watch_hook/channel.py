@@ -17,6 +17,8 @@ STARTING_ENV = dict(os.environ)
 # Set where the watcher is on another host. The folder is then on a shared file system, or not there at all.
 CARRIED_SETTINGS = os.environ.get("DDP_WATCH_CARRIED")
 _next_shared_beat = 0.0
+# multiprocessing's fork server, and the process on whose behalf it starts children.
+_fork_servers: dict[int, int] = {}
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -38,13 +40,19 @@ def append(name: str, text: str) -> None:
     _write(name, text, os.O_APPEND)
 
 
+def become_fork_server() -> None:
+    _fork_servers[os.getpid()] = os.getppid()
+
+
 def parentage() -> dict[str, object]:
     """`stubs` are the pids by which a parent may know this process, on Windows."""
     if sys.platform == "win32":
         from .windows import ancestry
 
         return dict(zip(("ppid", "stubs"), ancestry()))
-    return {"ppid": os.getppid()}
+    if os.getpid() in _fork_servers:
+        return {}  # It may load torch, but is no sibling of the ranks that it starts.
+    return {"ppid": _fork_servers.get(os.getppid(), os.getppid())}
 
 
 def beat(steps: int) -> None:

@@ -24,6 +24,15 @@ def patch_multiprocessing(popen_fork: ModuleType) -> None:
     wrap(popen_fork.Popen, "poll", after=_on_status, names=("self",))
 
 
+def patch_served_children(popen_forkserver: ModuleType) -> None:
+    wrap(popen_forkserver.Popen, "poll", after=_on_status, names=("self",))
+
+
+def patch_fork_server(forkserver: ModuleType) -> None:
+    wrap(forkserver, "main", before=lambda call: channel.become_fork_server(), names=())
+    wrap(forkserver, "_serve_one", before=lambda call: progress.reset(), names=())
+
+
 def patch_multiprocessing_on_windows(popen_spawn_win32: ModuleType) -> None:
     _wrap_all(popen_spawn_win32.Popen, stopping=("terminate", "kill"), reaping=("wait",))
 
