@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
-from ddp_watch.signatures.causes import CAUSES
+from ddp_watch.signatures.causes import AFTERMATH, CAUSES
 
 from .jobs import Job, Member
 from .options import Options
 
 # What a rank says when a peer has left, which is no failure if that peer had finished.
-_ECHOES = ("peer-died", "collective-timeout", "terminated", "unknown", "none")
+_ECHOES = (*AFTERMATH, "none")
 _BLOCK = 1 << 20
 _WINDOWS_CRASHES = 0xC0000000
 

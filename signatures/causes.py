@@ -94,3 +94,9 @@ CAUSES: dict[str, Cause] = {
     **{row[0]: Cause(*row, at_startup=True) for row in _STARTUP},
     **{row[0]: Cause(*row) for row in _ANY_TIME},
 }
+
+_PEER_GONE = ("peer-died", "collective-timeout")
+# What a rank says when it has lost a peer, or never met it: another log holds the fault.
+FAULT_ELSEWHERE = (*_PEER_GONE, "master-unreachable", "ranks-missing")
+# What the other ranks print after one has ended.
+AFTERMATH = (*_PEER_GONE, "terminated", "unknown")

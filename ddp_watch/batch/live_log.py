@@ -10,6 +10,7 @@ from typing import BinaryIO
 from ddp_watch.analyzer.decoding import SNIFF_BYTES, is_binary
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.stream import Analyzer
+from ddp_watch.signatures.causes import AFTERMATH
 
 _BLOCK, _MOST_BLOCKS_AT_ONCE = 1 << 20, 64
 _ENDING_BYTES = 64
@@ -17,7 +18,6 @@ _ENDING_BYTES = 64
 _QUIET_SECONDS, _LONGEST_SECONDS = 0.3, 0.9
 _AFTERMATH_SECONDS = 10.0
 _IDLE_SECONDS = 60.0
-_CONSEQUENCES = ("peer-died", "collective-timeout", "terminated", "unknown")
 _TRAINING = re.compile(rb"(?i)(?:step|epoch|iter(?:ation)?|loss)\W{1,3}\d")
 _FEW_STEPS = 3
 
@@ -137,7 +137,7 @@ class LiveLog:
         has_trained = self._steps >= _FEW_STEPS
         if earlier is None:
             return False
-        if diagnosis.cause in _CONSEQUENCES or (diagnosis.cause == "user-error" and diagnosis.confidence != "high"):
+        if diagnosis.cause in AFTERMATH or (diagnosis.cause == "user-error" and diagnosis.confidence != "high"):
             return is_soon or not has_trained
         return diagnosis.cause == earlier and is_soon and not has_trained
 

@@ -16,13 +16,14 @@ from ddp_watch.bot.attachments import Attachments, UnavailableError, is_log_name
 from ddp_watch.bot.comment import without_quoted_answers
 from ddp_watch.bot.quotations import printed_text, visible
 from ddp_watch.bot.threads import Comment, Issue, Post
+from ddp_watch.signatures.causes import FAULT_ELSEWHERE
 
 _MOST_POSTS = 20
 _MOST_FILES = 5
 _MOST_ARCHIVED_FILES = 32
 _MOST_CHARACTERS = 1 << 20
 _NO_ANSWER = ("none", "unknown", "user-error")
-_SYMPTOMS = ("peer-died", "collective-timeout", "ranks-missing", "master-unreachable", "terminated")
+_SYMPTOMS = (*FAULT_ELSEWHERE, "terminated")
 # These befall any program, and are ours to answer only in a distributed one.
 _GENERAL = (
     *("gpu-oom", "host-oom", "cuda-kernel-error", "resource-limit", "terminated", "version-mismatch", "gpu-hardware"),

@@ -9,11 +9,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from ddp_watch.analyzer.diagnosis import Confidence
 from ddp_watch.analyzer.redact import redact
+from ddp_watch.signatures.causes import FAULT_ELSEWHERE
 from ddp_watch.signatures.models import CauseId
 
 _MOST_CHARACTERS = 500
-# What a node says when the fault was elsewhere.
-_ECHOES = ("peer-died", "collective-timeout", "master-unreachable", "ranks-missing", "none")
 _FITTED_TO_EACH_NODE = ("interface", "limit", "ranks", "follow")
 
 
@@ -91,7 +90,7 @@ def parsed(kind: type[_Message], text: str) -> _Message | None:
 def _remoteness(account: Account) -> tuple[bool, bool, bool, float]:
     """Clocks differ between nodes, so time decides only between accounts of the same standing."""
     is_vague = account.cause in ("unknown", "terminated") or account.confidence == "low"
-    return account.only_waited, account.cause in _ECHOES, is_vague, account.failed_at
+    return account.only_waited, account.cause in (*FAULT_ELSEWHERE, "none"), is_vague, account.failed_at
 
 
 def find_root(accounts: Sequence[Account | None], nodes: int) -> Finding:
