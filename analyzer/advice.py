@@ -1,9 +1,9 @@
 """Words a rule's advice for one log: with its values, for its launcher, in its shell."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 
 from ddp_watch.analyzer.facts import Surroundings
+from ddp_watch.analyzer.shells import Shell, export_line
 from ddp_watch.signatures.models import Advice
 from ddp_watch.signatures.templates import fill, holds, placeholders
 
@@ -27,24 +27,13 @@ def _other_port(port: str | None) -> str:
     return "29512" if port == "29511" else "29511"
 
 
-def _render(entry: Advice, values: Mapping[str, str], shell: str) -> str | None:
-    commands = [_unset(name, shell) for name in entry.unset]
+def _render(entry: Advice, values: Mapping[str, str], shell: Shell) -> str | None:
+    variables: dict[str, str | None] = dict.fromkeys(entry.unset)
     for name, template in entry.env.items():
         if (value := fill(template, values)) is None:
             return None
-        commands.append(_assign(name, value, shell))
+        variables[name] = value
     text = fill(entry.text, values)
-    if text is None or not commands:
+    if text is None or not variables:
         return text
-    return f"{text}: `{(' && ' if shell == 'cmd' else '; ').join(commands)}`"
-
-
-def _assign(name: str, value: str, shell: str) -> str:
-    if shell == "powershell":
-        quoted = value.replace("'", "''")
-        return f"$env:{name} = '{quoted}'"
-    return f'set "{name}={value}"' if shell == "cmd" else f"export {name}={shlex.quote(value)}"
-
-
-def _unset(name: str, shell: str) -> str:
-    return {"powershell": f"$env:{name} = $null", "cmd": f'set "{name}="'}.get(shell, f"unset {name}")
+    return f"{text}: `{export_line(variables, shell)}`"

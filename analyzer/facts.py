@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from ddp_watch.analyzer.shells import Shell
+
 ANCHORS = ("NCCL version", "NCCL INFO Bootstrap")
 
 # The first that matches wins, so a tool comes before those that it runs.
@@ -124,7 +126,7 @@ class Surroundings:
             stated["os"] = systems[0]
         return {name: value for name, value in stated.items() if value and name in names}
 
-    def shell(self, system: str) -> str:
+    def shell(self, system: str) -> Shell:
         if system != "windows":
             return "posix"
         powershell = re.search(

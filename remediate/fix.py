@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from .process.limits import shell_command
-from .shells import shell_lines
+from ddp_watch.analyzer.shells import shell_lines
 
 Risk = Literal["safe", "slower", "ask", "retry"]
 Condition = tuple[Any, ...]  # A kind from probes/conditions.py, and its arguments.

@@ -10,7 +10,7 @@ import psutil
 from .jobs import Member
 from .launchers import OUT_OF_REACH, program_name
 from .process.tree import executable, name_of, runs_torch
-from .shells import shell_line
+from ddp_watch.analyzer.shells import shell_line
 
 
 class Unhooked:

@@ -47,7 +47,7 @@ with atheris.instrument_imports(include=["ddp_watch"]):
     from ddp_watch.remediate.probes.facts import Facts
     from ddp_watch.remediate.probes.job import JobFacts
     from ddp_watch.remediate.probes.script import find_script, wrapper_files
-    from ddp_watch.remediate.shells import shell_line, shell_lines
+    from ddp_watch.analyzer.shells import shell_line, shell_lines
     from ddp_watch.rule_cases import read_cases
     from ddp_watch.signatures.loader import load_rules
 

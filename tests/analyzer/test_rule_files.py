@@ -23,7 +23,7 @@ advice = ["Clean {volume}.", { text = "Use scratch", env = { TMPDIR = "/scratch/
 @pytest.fixture
 def folder_with(tmp_path):
     def write(text):
-        (tmp_path / "site.toml").write_text(text)
+        (tmp_path / "site.toml").write_text(text, encoding="utf-8")
         return [tmp_path]
 
     return write
@@ -85,6 +85,21 @@ def test_version_range_compares_numbers(version, expected):
 
 
 def test_what_a_healthy_run_imports_is_light():
-    modules = "ddp_watch.signatures.causes, ddp_watch.analyzer.redact, ddp_watch.analyzer.diagnosis"
+    names = ("signatures.causes", "analyzer.diagnosis", "analyzer.follow", "analyzer.redact", "analyzer.shells")
+    modules = ", ".join(f"ddp_watch.{name}" for name in names)
     code = f"import sys, {modules}; print(sorted({{'pydantic', 'regex', 'hyperscan'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "value", "command"),
+    [
+        ("", "=eth0", "export TMPDIR='=eth0'"),
+        ("PS C:\\run> ", "Ann\u2019s", "$env:TMPDIR = 'Ann\u2019\u2019s'"),
+        ("C:\\run> ", "a b", 'set "TMPDIR=a b"'),
+    ],
+)
+def test_advice_is_quoted_for_the_shell_that_the_log_shows(folder_with, prompt, value, command):
+    folders = folder_with(RULE.replace("/scratch/a b", value))
+    diagnosis = diagnose_bytes(f"{prompt}python fit.py\nvolume /data is over quota\n".encode(), folders)
+    assert diagnosis.advice[1] == f"Use scratch: `{command}`"

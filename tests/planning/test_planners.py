@@ -12,7 +12,7 @@ from ddp_watch.remediate.probes.network import Interface
 from ddp_watch.remediate.probes.ports import Holder
 from ddp_watch.remediate.probes.script import read_options
 from ddp_watch.remediate.safety import out_of_reach
-from ddp_watch.remediate.shells import shell_line
+from ddp_watch.analyzer.shells import shell_line
 
 LO = Interface("lo", "127.0.0.1", connects=True)
 

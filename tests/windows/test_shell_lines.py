@@ -3,7 +3,7 @@
 import pytest
 
 from ddp_watch.remediate.process.windows.programs import command_line, find_program
-from ddp_watch.remediate.shells import shell_lines
+from ddp_watch.analyzer.shells import shell_lines
 
 
 def test_variables_are_set_and_unset_in_both_shells():

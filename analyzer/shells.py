@@ -1,50 +1,67 @@
-"""A command with its variables, written as the user's shell wants it. Secrets are redacted."""
+"""Writes commands and variables in the syntax of sh, cmd and PowerShell. Secrets in arguments are redacted."""
 
 import os
 import re
 import shlex
-import subprocess
 from collections.abc import Collection, Mapping
+from typing import Literal
 
 from ddp_watch.analyzer.redact import redact_arguments
 
+Shell = Literal["posix", "cmd", "powershell"]
 Variables = Mapping[str, str | None]  # None unsets a variable.
 
 
 def shell_line(command: Collection[str], env: Variables, *, windows: bool = os.name == "nt") -> str:
-    """For sh, or on Windows for cmd."""
+    """Returns the line that runs a command with its variables in sh, or on Windows in cmd."""
     return (_for_cmd if windows else _for_sh)(redact_arguments(list(command)), env)
 
 
 def shell_lines(command: Collection[str], env: Variables, *, windows: bool = os.name == "nt") -> list[str]:
-    """One line for each shell that the user may be in. Windows has two, and does not tell which one started us."""
+    """Returns one line for each shell that the user may be in. Windows does not tell which of its two started us."""
     line = shell_line(command, env, windows=windows)
     other = _for_powershell(redact_arguments(list(command)), env) if windows else line
     return [line] if line == other else [f"in cmd: {line}", f"in PowerShell: {other}"]
 
 
-def _for_sh(arguments: list[str], env: Variables) -> str:
-    unset = [f"-u {name}" for name, value in env.items() if value is None]
-    # zsh expands a value that starts with "=", which is how NCCL marks an exact name.
-    settings = [
-        f"{name}='{value}'" if value.startswith("=") and "'" not in value else f"{name}={shlex.quote(value)}"
-        for name, value in env.items()
-        if value is not None
-    ]
-    return " ".join([*["env"] * bool(unset), *unset, *settings, shlex.join(arguments)])
+def export_line(env: Variables, shell: Shell) -> str:
+    """Returns the line that sets and unsets variables for all later commands of a shell."""
+    if shell == "powershell":
+        return _for_powershell([], env)
+    if shell == "cmd":
+        return _for_cmd([], env)
+    return "; ".join(
+        f"unset {name}" if value is None else f"export {name}={_sh_value(value)}" for name, value in env.items()
+    )
 
 
 def cmd_word(argument: str) -> str:
-    """Quoted so that cmd takes none of it for an operator, and the program reads it back whole."""
-    if not re.search(r'["&|<>^()]', argument):
-        return subprocess.list2cmdline([argument])
+    """Quotes an argument so that cmd takes none of it for an operator, and the program reads it back whole."""
+    if argument and not re.search(r'["&|<>^() \t]', argument):
+        return argument
     # cmd does not know \", but a doubled quote leaves it inside the quotes.
     return '"' + re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", argument) + '"'
 
 
+def _sh_value(value: str) -> str:
+    quoted = shlex.quote(value)
+    # zsh expands a value that starts with "=", which is how NCCL marks an exact name.
+    return f"'{value}'" if quoted.startswith("=") else quoted
+
+
+def _for_sh(arguments: list[str], env: Variables) -> str:
+    words = [f"-u {name}" for name, value in env.items() if value is None]
+    if words:
+        words.insert(0, "env")
+    words += [f"{name}={_sh_value(value)}" for name, value in env.items() if value is not None]
+    return " ".join([*words, shlex.join(arguments)])
+
+
 def _for_cmd(arguments: list[str], env: Variables) -> str:
-    settings = [f'set "{name}={value or ""}"' for name, value in env.items()]
-    return " && ".join([*settings, *filter(None, [" ".join(map(cmd_word, arguments))])])
+    statements = [f'set "{name}={value or ""}"' for name, value in env.items()]
+    if arguments:
+        statements.append(" ".join(map(cmd_word, arguments)))
+    return " && ".join(statements)
 
 
 def _powershell_text(text: str) -> str:
