@@ -75,7 +75,10 @@ def validated(values: Mapping[str, str]) -> dict[str, str]:
     """The values that are what their names promise, and hold nothing that a shell would run."""
     valid = {}
     for name, value in values.items():
-        value = value.lower() if name == "backend" else value
+        if name == "backend":
+            value = value.lower()
+        elif name == "flag" and value in ("local-rank", "local_rank"):
+            value = f"--{value}"  # Abseil names a flag without its hyphens.
         if re.fullmatch(_VALID.get(name, _ANY_OTHER), value, re.ASCII) and (name != "port" or int(value) < 65536):
             valid[name] = value
     return valid

@@ -129,7 +129,7 @@ def _match_text(rule: Rule, passage: Passage, owners: Mapping[tuple[int, int], R
             continue
         context = _context(rule, passage.around(segment, column)) if rule.near or rule.not_near else {}
         if context is not None:
-            yield Finding(rule, segment, column, len(match[0]), context | _captures(match), raised)
+            yield Finding(rule, segment, column, len(match[0]), rule.values | context | _captures(match), raised)
 
 
 def _match_exits(rules: Sequence[Rule], seen: Observations) -> Iterator[Finding]:
@@ -146,4 +146,4 @@ def _match_exits(rules: Sequence[Rule], seen: Observations) -> Iterator[Finding]
                 text = seen.passages[-1].text[-NEAR_CHARACTERS:]
             with suppress(TimeoutError):
                 if (captures := _context(rule, text)) is not None:
-                    yield Finding(rule, ending.segment, ending.column, captures=captures, ending=ending)
+                    yield Finding(rule, ending.segment, ending.column, captures=rule.values | captures, ending=ending)

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from .process.limits import shell_command
 from ddp_watch.analyzer.shells import shell_lines
+
+from .process.limits import shell_command
 
 Risk = Literal["safe", "slower", "ask", "retry"]
 Condition = tuple[Any, ...]  # A kind from probes/conditions.py, and its arguments.

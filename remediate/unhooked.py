@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 
 import psutil
 
+from ddp_watch.analyzer.shells import shell_line
+
 from .jobs import Member
 from .launchers import OUT_OF_REACH, program_name
 from .process.tree import executable, name_of, runs_torch
-from ddp_watch.analyzer.shells import shell_line
 
 
 class Unhooked:

@@ -33,6 +33,7 @@ with atheris.instrument_imports(include=["ddp_watch"]):
     from ddp_watch.analyzer.decoding import UnreadableLogError
     from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
     from ddp_watch.analyzer.redact import redact_arguments
+    from ddp_watch.analyzer.shells import shell_line, shell_lines
     from ddp_watch.analyzer.stream import Analyzer, diagnose_bytes
     from ddp_watch.analyzer.unpacking import read_entries, zstd
     from ddp_watch.bot.api import Api, Clock
@@ -47,7 +48,6 @@ with atheris.instrument_imports(include=["ddp_watch"]):
     from ddp_watch.remediate.probes.facts import Facts
     from ddp_watch.remediate.probes.job import JobFacts
     from ddp_watch.remediate.probes.script import find_script, wrapper_files
-    from ddp_watch.analyzer.shells import shell_line, shell_lines
     from ddp_watch.rule_cases import read_cases
     from ddp_watch.signatures.loader import load_rules
 

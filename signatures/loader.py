@@ -41,10 +41,17 @@ def load_rules(extra_folders: Sequence[Path] = ()) -> RuleSet:
                 if rule.id in defined_in:
                     raise RuleError(f"{path}: rule {rule.id}: id: already used in {defined_in[rule.id]}")
                 defined_in[rule.id] = path
-                rules[rule.id] = rule
+                rules[rule.id] = _with_inherited_values(rule, rules.get(rule.id))
             for cause, entries in content.advice.items():
                 advice[cause] = (*entries, *advice.get(cause, ()))
     return RuleSet(tuple(rules.values()), advice)
+
+
+def _with_inherited_values(rule: Rule, replaced: Rule | None) -> Rule:
+    """Gives a rule without `values` those of the rule that it replaces, so that it still selects the same fix."""
+    if replaced and replaced.cause == rule.cause and "values" not in rule.model_fields_set:
+        return rule.model_copy(update={"values": replaced.values})
+    return rule
 
 
 def read_rule_file(path: Path, *, check_patterns: bool = True) -> RuleFile:
@@ -64,7 +71,7 @@ def read_rule_file(path: Path, *, check_patterns: bool = True) -> RuleFile:
 def _problems(content: RuleFile) -> Iterator[str]:
     captured: dict[str, set[str]] = {}
     for rule in content.rule:
-        names = set(KNOWN_VALUES)
+        names = {*KNOWN_VALUES, *rule.values}
         fields = {"pattern": [rule.pattern], "raised_in": [rule.raised_in], "raised_by": [rule.raised_by]}
         for field, patterns in {**fields, "near": rule.near, "not_near": rule.not_near}.items():
             for pattern in filter(None, patterns):

@@ -18,6 +18,8 @@ def _known_cause(cause: str) -> str:
 CauseId = Annotated[str, AfterValidator(_known_cause)]
 Anchor = Annotated[str, Field(min_length=4, max_length=100, pattern=r"^[ -~]+$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+ValueName = Annotated[str, Field(pattern=r"^[a-z_]+$")]
+Constant = Annotated[str, Field(min_length=1, max_length=120, pattern=r"^[A-Za-z0-9_ .,:/+=@%\[\]-]+$")]
 ExitStatus = Annotated[str, Field(pattern=r"^(SIG[A-Z0-9]+|0x[0-9A-F]{8}|[1-9][0-9]*)$")]
 
 
@@ -51,6 +53,7 @@ class Rule(_Table):
     not_near: tuple[str, ...] = ()
     raised_in: str | None = None
     raised_by: str | None = None
+    values: dict[ValueName, Constant] = {}
     summary: str = Field(min_length=1)
     advice: tuple[AdviceEntry, ...] = ()
 

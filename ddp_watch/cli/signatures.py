@@ -65,9 +65,11 @@ def show(name: str) -> None:
 
 
 def _rule_lines(rule: Rule) -> Iterator[tuple[str, str]]:
-    for name, value in rule.model_dump(exclude={"advice"}).items():
+    for name, value in rule.model_dump(exclude={"advice", "values"}).items():
         for item in value if isinstance(value, tuple) else filter(None, [value]):
             yield name, " ".join(item.split())
+    for name, constant in rule.values.items():
+        yield "value", f"{name} = {constant}"
     yield from _advice_lines(rule.advice)
 
 

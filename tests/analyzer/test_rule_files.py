@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ddp_watch.analyzer.stream import diagnose_bytes
+from ddp_watch.analyzer.stream import Analyzer, diagnose_bytes
 from ddp_watch.signatures.errors import RuleError
 from ddp_watch.signatures.loader import load_rules
 from ddp_watch.signatures.templates import holds
@@ -63,6 +63,7 @@ def test_runaway_pattern_is_given_up(folder_with):
         (r"\S+)", r"\S+", "rule site.quota: pattern:"),
         ("{volume|", "{disk|", "summary: nothing supplies {disk}"),
         ("env =", "when = { os = '(' }, env =", "advice: when.os"),
+        ("summary =", "values = { kind = '$(date)' }\nsummary =", "rule[1].values.kind"),
         ("[[rule]]", "[[rule]", "line 2"),
         ("\n[[rule]]", RULE + "[[rule]]", "id: already used"),
     ],
@@ -103,3 +104,42 @@ def test_advice_is_quoted_for_the_shell_that_the_log_shows(folder_with, prompt, 
     folders = folder_with(RULE.replace("/scratch/a b", value))
     diagnosis = diagnose_bytes(f"{prompt}python fit.py\nvolume /data is over quota\n".encode(), folders)
     assert diagnosis.advice[1] == f"Use scratch: `{command}`"
+
+
+@pytest.mark.parametrize(("log", "volume"), [("volume /data is over quota", "/data"), ("you are over quota", "home")])
+def test_constant_values_reach_details_and_templates_unless_captured(folder_with, log, volume):
+    rule = RULE.replace("pattern = '", "pattern = 'are over quota|") + 'values = { volume = "home", kind = "disk" }'
+    diagnosis = diagnose_bytes(log.encode(), folder_with(rule.replace("is full", "is out of {kind}")))
+    assert diagnosis.details == {"volume": volume, "kind": "disk"}
+    assert diagnosis.summary == f"The volume {volume} is out of disk."
+
+
+def test_a_rule_for_an_exit_status_has_values_too(folder_with):
+    rule = '[[rule]]\nid = "a"\ncause = "resource-limit"\nexit = ["77"]\nsummary = "Full."\nvalues = { kind = "disk" }'
+    assert Analyzer(folder_with(rule)).finish(exit_code=77).details["kind"] == "disk"
+
+
+@pytest.mark.parametrize(
+    ("cause", "line", "resource"),
+    [
+        ("resource-limit", "", "open-files"),
+        ("resource-limit", 'values = { resource = "threads" }', "threads"),
+        ("resource-limit", "values = {}", None),
+        ("shm-exhausted", "", None),
+    ],
+)
+def test_replacement_with_the_same_cause_inherits_the_values(folder_with, cause, line, resource):
+    rule = RULE.replace("site.quota", "limit.open-files").replace("resource-limit", cause) + line
+    assert diagnose_bytes(b"volume /data is over quota\n", folder_with(rule)).details.get("resource") == resource
+
+
+@pytest.mark.parametrize(
+    ("log", "flag"),
+    [
+        ("fit.py: error: unrecognized arguments: --local-rank=0", "--local-rank"),
+        ("fit.py: error: unrecognized arguments: --local_rank=0", "--local_rank"),
+        ("FATAL Flags parsing error: Unknown command line flag 'local-rank'", "--local-rank"),
+    ],
+)
+def test_the_refused_spelling_of_the_local_rank_is_a_value(log, flag):
+    assert diagnose_bytes(log.encode()).details["flag"] == flag

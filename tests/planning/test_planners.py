@@ -3,6 +3,7 @@ import shlex
 import pytest
 
 from ddp_watch import Diagnosis
+from ddp_watch.analyzer.shells import shell_line
 from ddp_watch.remediate.fix import Fix, Launch, NoFix
 from ddp_watch.remediate.fixes import plan
 from ddp_watch.remediate.launchers import find_launcher
@@ -12,7 +13,6 @@ from ddp_watch.remediate.probes.network import Interface
 from ddp_watch.remediate.probes.ports import Holder
 from ddp_watch.remediate.probes.script import read_options
 from ddp_watch.remediate.safety import out_of_reach
-from ddp_watch.analyzer.shells import shell_line
 
 LO = Interface("lo", "127.0.0.1", connects=True)
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ddp_watch.remediate.process.windows.programs import command_line, find_program
 from ddp_watch.analyzer.shells import shell_lines
+from ddp_watch.remediate.process.windows.programs import command_line, find_program
 
 
 def test_variables_are_set_and_unset_in_both_shells():
