@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from ddp_watch.analyzer.catalog import load_catalog
-from ddp_watch.analyzer.decoding import Transcoder
+from ddp_watch.analyzer.diagnosing.catalog import load_catalog
+from ddp_watch.analyzer.diagnosing.explain import explain
+from ddp_watch.analyzer.diagnosing.matching import observe
+from ddp_watch.analyzer.diagnosing.root_cause import judge
 from ddp_watch.analyzer.diagnosis import Diagnosis
-from ddp_watch.analyzer.excerpts import ExcerptCollector
-from ddp_watch.analyzer.explain import explain
-from ddp_watch.analyzer.matching import observe
-from ddp_watch.analyzer.root_cause import judge
-from ddp_watch.analyzer.unpacking import read_log
+from ddp_watch.analyzer.reading.decoding import Transcoder
+from ddp_watch.analyzer.reading.excerpts import ExcerptCollector
+from ddp_watch.analyzer.reading.unpacking import read_log
 
 
 class Analyzer:

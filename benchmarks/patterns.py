@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 import regex
 
 from ddp_watch import analyzer, bot
-from ddp_watch.analyzer import matching
+from ddp_watch.analyzer.diagnosing import matching
 from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
 from ddp_watch.analyzer.redact import hide_home_names, redact, redact_arguments
 from ddp_watch.analyzer.stream import diagnose_bytes
@@ -201,14 +201,16 @@ def module_patterns() -> dict[str, str]:
     """Each pattern with its place: those among a module's constants, and those written into a call of `re`."""
     found = {}
     for package in (bot, analyzer):
-        for file in sorted(Path(package.__path__[0]).glob("[a-z]*.py")):
+        folder = Path(package.__path__[0])
+        for file in sorted(folder.rglob("[a-z]*.py")):
             if "import re\n" not in (source := file.read_text(encoding="utf-8")):
                 continue
             for node in ast.walk(ast.parse(source)):
                 is_call = isinstance(node, ast.Call) and ast.unparse(node.func).startswith("re.")
                 if is_call and isinstance(text := getattr(node.args[0], "value", None), str):
                     found[text] = f"{file.name}:{node.lineno}"
-            for name, value in vars(importlib.import_module(f"{package.__name__}.{file.stem}")).items():
+            module = ".".join([package.__name__, *file.relative_to(folder).with_suffix("").parts])
+            for name, value in vars(importlib.import_module(module)).items():
                 if name.isupper():
                     found |= dict.fromkeys(_patterns_in(value), f"{file.stem}.{name}")
     return found
@@ -266,9 +268,9 @@ def _entries_for(place: str) -> list[str]:
         return ["answer"]
     if (Path(bot.__path__[0]) / f"{place.partition('.')[0]}.py").exists():
         return ["issue"]
-    if place.startswith("survival"):
+    if place.startswith("training_progress"):
         return ["log line", "after a warning"]
-    if place.startswith(("tracebacks", "suspects", "explain")):
+    if place.startswith(("tracebacks", "candidates", "explain")):
         return ["log line", "exception", "frame", "after a frame"]
     also = ["issue"] * place.startswith(("facts", "prefixes", "segments"))
     return ["log line", "line with anchors", "after a frame", *also]

@@ -29,13 +29,13 @@ import atheris
 import httpx
 
 with atheris.instrument_imports(include=["ddp_watch"]):
-    from ddp_watch.analyzer import exits
-    from ddp_watch.analyzer.decoding import UnreadableLogError
     from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+    from ddp_watch.analyzer.parsing import exits
+    from ddp_watch.analyzer.reading.decoding import UnreadableLogError
+    from ddp_watch.analyzer.reading.unpacking import read_entries, zstd
     from ddp_watch.analyzer.redact import redact_arguments
     from ddp_watch.analyzer.shells import shell_line, shell_lines
     from ddp_watch.analyzer.stream import Analyzer, diagnose_bytes
-    from ddp_watch.analyzer.unpacking import read_entries, zstd
     from ddp_watch.bot.api import Api, Clock
     from ddp_watch.bot.attachments import Attachments
     from ddp_watch.bot.comment import answer_text, marker_of

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from ddp_watch.analyzer.catalog import load_catalog
+from ddp_watch.analyzer.diagnosing.catalog import load_catalog
 from ddp_watch.analyzer.redact import redact
 from ddp_watch.batch.inputs import LogInput
 from ddp_watch.batch.work import Method, Outcome, diagnose_batch, fingerprint

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ddp_watch.analyzer.prefixes import prefix_length
+from ddp_watch.analyzer.parsing.prefixes import prefix_length
 from ddp_watch.render_diagnosis import printable
 from ddp_watch.signatures.causes import CAUSES
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ddp_watch.analyzer import stream
-from ddp_watch.analyzer.decoding import BinaryLogError, UnreadableLogError
+from ddp_watch.analyzer.reading.decoding import BinaryLogError, UnreadableLogError
+from ddp_watch.analyzer.reading.unpacking import ExpansionError, read_entries, read_log
 from ddp_watch.analyzer.redact import redact
 from ddp_watch.analyzer.stream import Analyzer
-from ddp_watch.analyzer.unpacking import ExpansionError, read_entries, read_log
 from ddp_watch.batch.inputs import STANDARD_INPUT, LogInput, Selection, is_url, rank_of
 from ddp_watch.signatures import loader
 
@@ -35,7 +35,7 @@ def fingerprint(method: Method) -> str:
     """Changes with the rules, the analyzer's code, or a setting."""
     digest = hashlib.sha256(repr((method.selection, method.most_expansion)).encode())
     for folder in (Path(loader.__file__).parent, Path(stream.__file__).parent, *method.rules):
-        for file in sorted([*folder.rglob("*.toml"), *folder.glob("*.py")]):
+        for file in sorted([*folder.rglob("*.toml"), *folder.rglob("*.py")]):
             digest.update(file.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import islice, pairwise
 
-from ddp_watch.analyzer.prefixes import prefix_length
-from ddp_watch.analyzer.segments import message_start
+from ddp_watch.analyzer.parsing.prefixes import prefix_length
+from ddp_watch.analyzer.parsing.segments import message_start
 
 _HINT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _UNTICKED = re.compile(r"(?m)^ {0,8}[-*] \[ \] .*")

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ddp_watch.analyzer.decoding import UnreadableLogError
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.analyzer.reading.decoding import UnreadableLogError
+from ddp_watch.analyzer.reading.unpacking import read_entries
 from ddp_watch.analyzer.stream import Analyzer
-from ddp_watch.analyzer.unpacking import read_entries
 from ddp_watch.bot.attachments import Attachments, UnavailableError, is_log_name
 from ddp_watch.bot.comment import without_quoted_answers
 from ddp_watch.bot.quotations import printed_text, visible

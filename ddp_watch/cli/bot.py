@@ -137,7 +137,7 @@ def _required(variable: str) -> str:
 def _assemble(
     patience: float, *, writes: bool, labels: str | None, skip_label: str, login: str | None
 ) -> "tuple[Bot, Forge]":
-    from ddp_watch.analyzer.catalog import load_catalog
+    from ddp_watch.analyzer.diagnosing.catalog import load_catalog
     from ddp_watch.bot.answering import Bot, Policy
     from ddp_watch.bot.api import Api, Clock
     from ddp_watch.bot.forge import Forge

@@ -4,13 +4,13 @@ import json
 
 import click
 
-from ddp_watch.analyzer.catalog import load_catalog
+from ddp_watch.analyzer.diagnosing.catalog import load_catalog
 from ddp_watch.batch.inputs import STANDARD_INPUT, Selection, is_url
 from ddp_watch.batch.outputs import echo
-from ddp_watch.batch.tailing import Tail
 from ddp_watch.cli.common import explaining_rule_errors, selection_options, warn
 from ddp_watch.render_diagnosis import render_diagnosis
 from ddp_watch.settings import load_settings
+from ddp_watch.tail.loop import Tail
 
 
 @click.command()

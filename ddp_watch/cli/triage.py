@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from ddp_watch.analyzer.catalog import load_catalog
-from ddp_watch.analyzer.unpacking import MOST_EXPANSION
+from ddp_watch.analyzer.diagnosing.catalog import load_catalog
+from ddp_watch.analyzer.reading.unpacking import MOST_EXPANSION
 from ddp_watch.batch import outputs
 from ddp_watch.batch.executors import usable_cores
 from ddp_watch.batch.inputs import Selection, find_logs, join_ranks

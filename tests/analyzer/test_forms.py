@@ -8,7 +8,7 @@ import textwrap
 import pytest
 from analyzer.corpus_cases import CASES
 
-from ddp_watch.analyzer.decoding import BinaryLogError, UnreadableLogError
+from ddp_watch.analyzer.reading.decoding import BinaryLogError, UnreadableLogError
 from ddp_watch.analyzer.stream import diagnose_bytes
 from ddp_watch.signatures.causes import CAUSES
 

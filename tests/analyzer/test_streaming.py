@@ -5,9 +5,9 @@ import tracemalloc
 import pytest
 from analyzer.corpus_cases import CASES
 
-from ddp_watch.analyzer.anchors import PortableFinder, best_finder
-from ddp_watch.analyzer.catalog import Catalog, load_catalog
-from ddp_watch.analyzer.excerpts import BLOCK_BYTES, ExcerptCollector
+from ddp_watch.analyzer.diagnosing.catalog import Catalog, load_catalog
+from ddp_watch.analyzer.reading.anchors import PortableFinder, best_finder
+from ddp_watch.analyzer.reading.excerpts import BLOCK_BYTES, ExcerptCollector
 from ddp_watch.analyzer.stream import Analyzer, diagnose_bytes
 from ddp_watch.signatures.loader import load_rules
 

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from ddp_watch.analyzer.decoding import UnreadableLogError
-from ddp_watch.analyzer.unpacking import read_entries
+from ddp_watch.analyzer.reading.decoding import UnreadableLogError
+from ddp_watch.analyzer.reading.unpacking import read_entries
 
 DIRECTORY, END = b"PK\x01\x02", b"PK\x05\x06"
 

@@ -12,7 +12,7 @@ import torch
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, causes, triage
 from harness import TORCHRUN, job, unused_port
 
-from ddp_watch.analyzer.unpacking import zstd
+from ddp_watch.analyzer.reading.unpacking import zstd
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd.compress}
 MEMBERS = {

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ddp_watch.analyzer.diagnosing.matching import Finding, Observations
 from ddp_watch.analyzer.diagnosis import Confidence
-from ddp_watch.analyzer.matching import Finding, Observations
-from ddp_watch.analyzer.segments import Segment
-from ddp_watch.analyzer.tracebacks import Raised
+from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.parsing.tracebacks import Raised
 
 FROM_OUTSIDE = ("terminated", "host-oom")
 _MESSAGE_COLUMNS = 400

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from ddp_watch.analyzer.passage import Passage
+from ddp_watch.analyzer.parsing.parsed_excerpt import Passage
 
 _COUNTER = re.compile(r"(?<![A-Za-z])(?:[Ss]tep|[Ee]poch|[Ii]ter(?:ation)?|[Bb]atch)[\"']?[ :=#\[]{1,3}\d[\d./]*")
 _RESULT = re.compile(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*|Training (?:is )?complete")

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ddp_watch.analyzer.passage import Passage
-from ddp_watch.analyzer.segments import FRAME, Segment
+from ddp_watch.analyzer.parsing.parsed_excerpt import Passage
+from ddp_watch.analyzer.parsing.segments import FRAME, Segment
 
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages/|_ddp_watch_hook/|^<|/[Ll]ib(?:64)?/python\d|(?i:python[\d.]*|envs/[^/]+|conda3?)/[Ll]ib/"

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from ddp_watch.analyzer.decoding import SNIFF_BYTES, BinaryLogError, UnreadableLogError, is_binary
+from ddp_watch.analyzer.reading.decoding import SNIFF_BYTES, BinaryLogError, UnreadableLogError, is_binary
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -16,7 +16,7 @@ from watchdog import events, observers
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.batch.inputs import LogInput, Selection, find_logs
-from ddp_watch.batch.live_log import LiveLog, Position
+from ddp_watch.tail.live_log import LiveLog, Position
 
 _FORMAT = 1
 _TICK_SECONDS, _POLL_SECONDS = 0.1, 0.6

@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 from functools import cached_property
 from itertools import accumulate
 
-from ddp_watch.analyzer.excerpts import Excerpt
-from ddp_watch.analyzer.lines import read_lines
-from ddp_watch.analyzer.segments import Segment, segment_lines
+from ddp_watch.analyzer.parsing.lines import read_lines
+from ddp_watch.analyzer.parsing.segments import Segment, segment_lines
+from ddp_watch.analyzer.reading.excerpts import Excerpt
 
 NEAR_CHARACTERS = 3000
 _FARTHEST_CHARACTERS = 24_000

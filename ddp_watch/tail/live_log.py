@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ddp_watch.analyzer.decoding import SNIFF_BYTES, is_binary
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.analyzer.reading.decoding import SNIFF_BYTES, is_binary
 from ddp_watch.analyzer.stream import Analyzer
 from ddp_watch.signatures.causes import AFTERMATH
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ddp_watch.analyzer.anchors import AnchorFinder
+from ddp_watch.analyzer.reading.anchors import AnchorFinder
 
 try:
     # Counting lines with `bytes.count` would take longer than finding every anchor.

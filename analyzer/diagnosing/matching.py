@@ -7,12 +7,12 @@ from functools import cache
 
 import regex
 
-from ddp_watch.analyzer.catalog import Catalog
-from ddp_watch.analyzer.excerpts import Excerpt
-from ddp_watch.analyzer.exits import Exit, read_exits, status_of
-from ddp_watch.analyzer.passage import NEAR_CHARACTERS, Passage
-from ddp_watch.analyzer.segments import Segment
-from ddp_watch.analyzer.tracebacks import Raised, read_exceptions
+from ddp_watch.analyzer.diagnosing.catalog import Catalog
+from ddp_watch.analyzer.parsing.exits import Exit, read_exits, status_of
+from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, Passage
+from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.parsing.tracebacks import Raised, read_exceptions
+from ddp_watch.analyzer.reading.excerpts import Excerpt
 from ddp_watch.signatures.models import Rule
 
 PATTERN_SECONDS = 0.25

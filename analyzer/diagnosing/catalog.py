@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from ddp_watch.analyzer import exits, facts
-from ddp_watch.analyzer.anchors import AnchorFinder, best_finder
+from ddp_watch.analyzer.diagnosing import facts
+from ddp_watch.analyzer.parsing import exits
+from ddp_watch.analyzer.reading.anchors import AnchorFinder, best_finder
 from ddp_watch.signatures.loader import RuleSet, load_rules
 from ddp_watch.signatures.models import Rule
 

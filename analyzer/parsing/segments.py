@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from ddp_watch.analyzer.lines import Line
-from ddp_watch.analyzer.prefixes import labels_in, prefix_length, rank_in
+from ddp_watch.analyzer.parsing.lines import Line
+from ddp_watch.analyzer.parsing.prefixes import labels_in, prefix_length, rank_in
 
 Kind = Literal["header", "frame", "exception", "link", "ignored", "record", "text"]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ddp_watch.analyzer.matching import Finding, Observations
-from ddp_watch.analyzer.segments import Segment
-from ddp_watch.analyzer.survival import Progress
-from ddp_watch.analyzer.suspects import FROM_OUTSIDE, Suspect, described, undescribed
+from ddp_watch.analyzer.diagnosing.candidates import FROM_OUTSIDE, Suspect, described, undescribed
+from ddp_watch.analyzer.diagnosing.matching import Finding, Observations
+from ddp_watch.analyzer.diagnosing.training_progress import Progress
+from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.signatures.causes import CAUSES
 
 _DOUBT = {"high": 0, "medium": 1, "low": 2}

@@ -5,8 +5,8 @@ import re
 from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
-from ddp_watch.analyzer.excerpts import Excerpt
-from ddp_watch.analyzer.prefixes import prefix_length
+from ddp_watch.analyzer.parsing.prefixes import prefix_length
+from ddp_watch.analyzer.reading.excerpts import Excerpt
 
 # Colour codes also survive as text: through JSON, syslog, `cat -v` and a browser's clipboard.
 _ESCAPES = re.compile(

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from ddp_watch.analyzer.advice import render_advice
-from ddp_watch.analyzer.catalog import Catalog
+from ddp_watch.analyzer.diagnosing.advice import render_advice
+from ddp_watch.analyzer.diagnosing.candidates import Suspect
+from ddp_watch.analyzer.diagnosing.catalog import Catalog
+from ddp_watch.analyzer.diagnosing.facts import Surroundings, network_values, validated
+from ddp_watch.analyzer.diagnosing.matching import Observations
+from ddp_watch.analyzer.diagnosing.root_cause import Verdict
 from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
-from ddp_watch.analyzer.exits import Exit
-from ddp_watch.analyzer.facts import Surroundings, network_values, validated
-from ddp_watch.analyzer.matching import Observations
-from ddp_watch.analyzer.prefixes import host_in
+from ddp_watch.analyzer.parsing.exits import Exit
+from ddp_watch.analyzer.parsing.prefixes import host_in
+from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.redact import redact
-from ddp_watch.analyzer.root_cause import Verdict
-from ddp_watch.analyzer.segments import Segment
-from ddp_watch.analyzer.suspects import Suspect
 from ddp_watch.signatures.causes import CAUSES
 from ddp_watch.signatures.templates import fill
 

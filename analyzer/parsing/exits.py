@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from ddp_watch.analyzer.passage import Passage
-from ddp_watch.analyzer.segments import Segment
+from ddp_watch.analyzer.parsing.parsed_excerpt import Passage
+from ddp_watch.analyzer.parsing.segments import Segment
 
 # Linux's numbers, since a log is seldom read on the kind of system that wrote it.
 _SIGNALS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ddp_watch.analyzer.facts import Surroundings
+from ddp_watch.analyzer.diagnosing.facts import Surroundings
 from ddp_watch.analyzer.shells import Shell, export_line
 from ddp_watch.signatures.models import Advice
 from ddp_watch.signatures.templates import fill, holds, placeholders

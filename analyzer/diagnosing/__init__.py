@@ -1,0 +1,1 @@
+"""Matches the rules against parsed excerpts, chooses the root cause, and writes the diagnosis."""

@@ -1,0 +1,1 @@
+"""Reads a log: unpacks it, decodes it, and keeps the excerpts that matter."""
