@@ -36,4 +36,4 @@ def tail(
     follower = Tail(paths, Selection(include, exclude), settings.rules, settings.home, warn)
     for path, diagnosis in follower.follow(new_only=new_only):
         echo(json.dumps({"path": path, **diagnosis.to_dict()}) if as_json else render_diagnosis(path, diagnosis) + "\n")
-        follower.save(forgetting=False)
+        follower.save(drop_missing=False)

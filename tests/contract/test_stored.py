@@ -1,9 +1,11 @@
 """What a release has stored opens in every later one. The files in stored/ are never edited; a new format adds one."""
 
+import hashlib
 import json
 import sqlite3
 from pathlib import Path
 
+from ddp_watch.batch.inputs import Selection
 from ddp_watch.batch.results import SCHEMA
 from ddp_watch.bot.comment import marker_of
 from ddp_watch.bot.events import Errand
@@ -11,6 +13,7 @@ from ddp_watch.bot.inbox import Inbox
 from ddp_watch.store.database import connect
 from ddp_watch.store.history import recent_runs
 from ddp_watch.store.memory import recall
+from ddp_watch.tail.loop import Tail
 
 
 def restored(name, path):
@@ -43,3 +46,19 @@ def test_deliveries_and_comments_of_format_1(tmp_path):
     restored("bot-1", tmp_path / "bot.db").close()
     assert Inbox(tmp_path / "bot.db", lambda: 2000).next_due().errand == Errand("acme/voice", 7)
     assert marker_of("<!-- ddp-watch port-in-use 636491333ada -->\n**Cause:**")["cause"] == "port-in-use"
+
+
+def test_tail_positions_of_format_1(tmp_path):
+    log = tmp_path / "a.log"
+    reported = b"step 1 loss 0.5\ntorch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n"
+    log.write_bytes(reported + b"RuntimeError: Address already in use\n")
+    # The file's name stands for the followed paths, and its key for the log's device and inode.
+    sample = Path(__file__).with_name("stored").joinpath("tail-1.json").read_text()
+    (identity,) = json.loads(sample)["files"]
+    name = hashlib.sha256(json.dumps([str(log)]).encode()).hexdigest()[:16]
+    (tmp_path / "tail").mkdir()
+    (tmp_path / "tail" / f"{name}.json").write_text(
+        sample.replace(identity, f"{log.stat().st_dev}:{log.stat().st_ino}")
+    )
+    _, diagnosis = next(Tail([str(log)], Selection(), (), tmp_path, print).follow(new_only=False))
+    assert (diagnosis.cause, diagnosis.evidence[0].line) == ("port-in-use", 3)

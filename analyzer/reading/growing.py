@@ -1,0 +1,112 @@
+"""Reads what is new in a file that grows, is truncated or is replaced, and waits for such changes."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+_BLOCK_BYTES = 1 << 20
+_ENDING_BYTES = 64
+
+
+@dataclass
+class Cursor:
+    """How far a file has been read.
+
+    `ending` holds the bytes just before `offset`. If the file no longer has them there, its content was replaced.
+    `modified` is the file's time in nanoseconds when it was last checked, or 0.
+    """
+
+    offset: int = 0
+    ending: bytes = b""
+    modified: int = 0
+
+    @classmethod
+    def at_end_of(cls, stream: BinaryIO) -> "Cursor":
+        stream.seek(max(os.fstat(stream.fileno()).st_size - _ENDING_BYTES, 0))
+        ending = stream.read(_ENDING_BYTES)
+        return cls(stream.tell(), ending, os.fstat(stream.fileno()).st_mtime_ns)
+
+    def fits(self, stream: BinaryIO) -> bool:
+        """Returns whether the file holds what was read last, in the same place."""
+        stream.seek(max(self.offset - len(self.ending), 0))
+        return os.fstat(stream.fileno()).st_size >= self.offset and stream.read(len(self.ending)) == self.ending
+
+    def read(
+        self,
+        stream: BinaryIO,
+        *,
+        whole_lines: bool = False,
+        trust_time: bool = False,
+        on_restart: Callable[[], None] | None = None,
+    ) -> Iterator[bytes]:
+        """Yields the bytes after the cursor in blocks, and moves it past each.
+
+        A file that was truncated or replaced is read from its start, after a call of `on_restart`. With `trust_time`,
+        so is one whose time changed while its size did not. With `whole_lines`, an unfinished line is left for later.
+        """
+        status = os.fstat(stream.fileno())
+        rewritten = trust_time and status.st_size == self.offset and self.modified not in (0, status.st_mtime_ns)
+        if rewritten or not self.fits(stream):
+            if on_restart:
+                on_restart()
+            self.offset, self.ending = 0, b""
+        self.modified = status.st_mtime_ns
+        while self.offset < status.st_size:
+            stream.seek(self.offset)
+            block = stream.read(min(_BLOCK_BYTES, status.st_size - self.offset))
+            if whole_lines or len(block) == _BLOCK_BYTES:
+                block = _up_to_last_line_break(block)
+            if not block:
+                return
+            self.offset += len(block)
+            self.ending = (self.ending + block[-_ENDING_BYTES:])[-_ENDING_BYTES:]
+            yield block
+
+
+def _up_to_last_line_break(block: bytes) -> bytes:
+    """Returns the whole lines of a block. A line that fills a block is returned too, so that reading goes on."""
+    end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+    if not end and len(block) == _BLOCK_BYTES:
+        return block
+    return block[:end]
+
+
+class ChangeWatcher:
+    """Sets `changed` when the system announces a change to a path that `is_wanted` accepts.
+
+    Network file systems announce nothing, so a caller must poll as well.
+    """
+
+    def __init__(self, is_wanted: Callable[[str], bool] = lambda _: True) -> None:
+        self.changed = threading.Event()
+        self._is_wanted = is_wanted
+        self._folders: set[tuple[str, bool]] = set()
+        self._observer: Any = None
+
+    def watch(self, folder: str, *, recursive: bool = False) -> None:
+        from watchdog import events, observers
+
+        if (folder, recursive) in self._folders:
+            return
+        self._folders.add((folder, recursive))
+        handler: Any = events.FileSystemEventHandler()
+        handler.on_any_event = self._on_event
+        kinds = [events.FileModifiedEvent, events.FileCreatedEvent, events.FileMovedEvent, events.DirCreatedEvent]
+        with contextlib.suppress(OSError):  # The folder is not there yet, or the system's watches are used up.
+            if self._observer is None:
+                self._observer = observers.Observer()
+                self._observer.start()
+            self._observer.schedule(handler, folder, recursive=recursive, event_filter=kinds)
+
+    def _on_event(self, event: Any) -> None:
+        if self._is_wanted(event.src_path) or self._is_wanted(event.dest_path):
+            self.changed.set()
+
+    def close(self) -> None:
+        """Stops watching, and wakes whoever waits for `changed`."""
+        self.changed.set()
+        if self._observer is not None:
+            self._observer.stop()
