@@ -1,6 +1,5 @@
 """The small languages inside a rule: `{value|default}` in texts, and conditions on values."""
 
-import operator
 import re
 from collections.abc import Mapping
 
@@ -13,8 +12,8 @@ KNOWN_VALUES = frozenset(
 )
 
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)(?:\|([^{}]*))?\}")
-_COMPARISON = re.compile(r"\s*(<=|>=|==|<|>)\s*(\d+(?:\.\d+)*)\s*")
-_OPERATORS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">=": operator.ge, ">": operator.gt}
+_COMPARISON = re.compile(r"\s*(<=|>=|==|<|>)\s*([0-9]+(?:\.[0-9]+)*)\s*")
+_RELEASE = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})*")
 
 
 def placeholders(template: str) -> set[str]:
@@ -39,14 +38,14 @@ def holds(condition: str, value: str) -> bool:
             return regex.fullmatch(condition, value, timeout=0.25) is not None
         except TimeoutError:
             return False
-    if not (version := re.match(r"\d{1,9}(?:\.\d{1,9})*", value)):
-        return False
-    for sign, bound in _COMPARISON.findall(condition):
-        wanted = _numbers(bound)
-        if not _OPERATORS[sign]([*_numbers(version[0]), *[0] * len(wanted)][: len(wanted)], wanted):
-            return False
-    return True
+    release = _RELEASE.match(value)
+    return release is not None and all(_compares(release[0], *clause) for clause in _COMPARISON.findall(condition))
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")]
+def _compares(release: str, sign: str, bound: str) -> bool:
+    """Returns whether a release meets one comparison. A bound stands for its whole series, so 2.8.1 equals 2.8."""
+    from packaging.specifiers import Specifier  # Slow to import, and most diagnoses compare no version.
+
+    if release in Specifier(f"=={bound}.*"):
+        return sign in ("<=", "==", ">=")
+    return release in Specifier(sign + bound)

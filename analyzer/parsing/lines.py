@@ -1,5 +1,6 @@
 """Undoes what saving did to a log's lines: colours, JSON, escapes, carriage returns and hard wraps."""
 
+import html
 import json
 import re
 from itertools import accumulate, count, pairwise
@@ -16,8 +17,8 @@ _ESCAPES = re.compile(
 _ESCAPE_STARTS = ("\x1b", "\\u001", "\\x1", "033[", "^[", "\ufffd[", "\u241b")
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 _TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\u202f": " "}
-_ENTITIES = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&amp;": "&"}
-_ENTITY = re.compile("|".join(_ENTITIES))
+# HTML also knows entities without a semicolon, but in a log `&region=` is part of a URL.
+_ENTITY = re.compile(r"&#?\w{1,10};")
 _JSON_FIELDS = ("log", "message", "msg", "MESSAGE", "textPayload")
 _ESCAPED_TRACEBACK = re.compile(r"\\n(?: +File \\?\"|Traceback \(|[\w.]{1,80}Error:)")
 _BACKSLASHED = re.compile(r"\\([n\"'\\])")
@@ -57,13 +58,14 @@ def _plain(text: str) -> str:
         return text
     if any(start in text for start in _ESCAPE_STARTS):
         text = _ESCAPES.sub("", text)
+    if "&" in text:
+        # An escaped line break must not shift the numbers of the lines after it.
+        text = _ENTITY.sub(lambda match: html.unescape(match[0]).replace("\n", " "), text)
     for typeset, plain in _TYPOGRAPHY.items():
         text = text.replace(typeset, plain)
     if "\ufffd" in text:
         # A code page's characters are unknown, and this is how Windows writes those too.
         text = re.sub("\ufffd+", "?", text)
-    if "&" in text:
-        text = _ENTITY.sub(lambda match: _ENTITIES[match[0]], text)
     return _INVISIBLE.sub("", text)
 
 

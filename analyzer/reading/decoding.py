@@ -3,12 +3,7 @@
 import codecs
 
 SNIFF_BYTES = 4096
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_UNICODE_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _BINARY_MAGIC = (
     b"PK\x03\x04",
     b"\x7fELF",
@@ -31,13 +26,13 @@ class BinaryLogError(UnreadableLogError):
 
 
 def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) * 0.35 and min(even, odd) < len(head) * 0.05:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+    """Returns the form of UTF-16 or UTF-32 that a log starts in, or None if its bytes can be scanned as they are."""
+    if b"\0" not in head:  # In those forms, every ASCII character has a NUL.
+        return None
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(head, cp_isolation=_UNICODE_ENCODINGS, preemptive_behaviour=False).best()
+    return match.encoding if match and match.encoding != "utf_8" else None
 
 
 def is_binary(head: bytes) -> bool:

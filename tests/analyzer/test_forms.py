@@ -174,3 +174,20 @@ def test_spliced_and_damaged_logs_get_a_printable_diagnosis(seed):
         diagnosis = diagnose_bytes(chance.choice(["", " ", "\n", "\r", "\x1b["]).join(scraps).encode())
         assert diagnosis.cause in CAUSES
         assert all(text.isprintable() for text in (diagnosis.summary, *diagnosis.advice))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_every_form_of_unicode_keeps_its_letters(encoding):
+    log = TRAINING + "KeyError: 'größe'\n"
+    assert diagnose_bytes(log.encode(encoding)).details["exception"] == "KeyError: 'größe'"
+
+
+@pytest.mark.parametrize("nuls", [1, 2, 301])
+def test_nuls_at_the_start_do_not_make_a_log_utf_16(nuls):
+    assert diagnose_bytes(bytes(nuls) + (TRAINING + FAILURE).encode()).cause == "port-in-use"
+
+
+def test_html_entities_are_read_and_urls_are_left_alone():
+    log = b"one&#10;line\nKeyError: &#x27;a&#39; &lt;&nbsp;&rsquo;b&quot; in /x?a=1&region=2&amp;c\n"
+    (evidence,) = diagnose_bytes(log).evidence
+    assert (evidence.line, evidence.text) == (2, "KeyError: 'a' < 'b\" in /x?a=1&region=2&c")

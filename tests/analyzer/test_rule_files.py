@@ -85,10 +85,24 @@ def test_version_range_compares_numbers(version, expected):
     assert holds(">=2.8,<2.11", version) is expected
 
 
+@pytest.mark.parametrize(
+    ("condition", "inside", "outside"),
+    [
+        ("==2.8", ["2.8", "2.8.1", "2.8.0a0+git5"], ["2.7.9", "2.9", "2.80"]),
+        ("<=2.10", ["2.9.1", "2.10.1"], ["2.11.0"]),
+        (">2.8", ["2.9.0", "3"], ["2.8.1"]),
+        ("< 2.8", ["2.7.1", "2"], ["2.8.0.dev1", "2.8.1"]),
+        (">=2.8.1, <=12", ["2.8.1", "12.4"], ["2.8", "13.0", "main"]),
+    ],
+)
+def test_a_bound_stands_for_its_whole_series(condition, inside, outside):
+    assert [version for version in inside + outside if holds(condition, version)] == inside
+
+
 def test_what_a_healthy_run_imports_is_light():
     names = ("signatures.causes", "analyzer.diagnosis", "analyzer.follow", "analyzer.redact", "analyzer.shells")
     modules = ", ".join(f"ddp_watch.{name}" for name in names)
-    code = f"import sys, {modules}; print(sorted({{'pydantic', 'regex', 'hyperscan'}} & set(sys.modules)))"
+    code = f"import sys, {modules}; print(sorted({{'pydantic', 'regex', 'hyperscan', 'watchdog'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
