@@ -1,4 +1,4 @@
-"""What the analyzer concludes. Standard library only, so that a healthy run never pays for the rules."""
+"""The analyzer's result. It uses only the standard library, so that a healthy run need not load the rules."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class Diagnosis:
     harmless: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        """The form that `ddp-watch triage --json` prints."""
+        """Returns the form that `ddp-watch triage --json` prints."""
         return {
             "cause": self.cause,
             "confidence": self.confidence,

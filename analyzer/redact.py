@@ -41,21 +41,21 @@ _HOME = re.compile(
 )
 
 
-_SHORTEST_KNOWN = 8
+_MIN_SECRET_LENGTH = 8
 _known: list[str] = []
 
 
 def hide_secrets_of(argv: Sequence[str], env: Mapping[str, str]) -> None:
-    """From now on, `redact` also hides these values where a log prints them without their names."""
+    """Makes `redact` also hide the secrets in these arguments and variables where a log prints them unnamed."""
     named = [*env.items(), *(argument.partition("=")[::2] for argument in argv)]
     named += [(flag, value) for flag, value in pairwise(argv) if flag.startswith("-") and not value.startswith("--")]
     values = {value for name, value in named if _SECRET_ASSIGNMENT.fullmatch(f"{name}=x")}
-    secrets = {value for value in values if len(value) >= _SHORTEST_KNOWN and not os.path.exists(value)}
+    secrets = {value for value in values if len(value) >= _MIN_SECRET_LENGTH and not os.path.exists(value)}
     _known[:] = sorted({*_known, *secrets}, key=len, reverse=True)
 
 
 def redact(text: str) -> str:
-    """The text with tokens, keys and passwords replaced by `MASK`."""
+    """Returns the text with tokens, keys and passwords replaced by `MASK`."""
     for secret in _known:
         text = text.replace(secret, MASK)
     lowered = text.lower()
@@ -67,12 +67,12 @@ def redact(text: str) -> str:
 
 
 def hide_home_names(text: str) -> str:
-    """For text that is made public, where the name of a home folder gives away a person's."""
+    """Hides the names of home folders, which would identify a person in text that is made public."""
     return _HOME.sub(lambda match: (match[1] or match[2]) + MASK, text)
 
 
 def redact_arguments(argv: Sequence[str]) -> list[str]:
-    """Like `redact`, for a command line, where a secret can be the argument after its flag."""
+    """Redacts a command line, where a secret can also be the argument after its flag."""
     redacted = []
     for previous, argument in zip(["", *argv], argv, strict=False):
         if _SECRET_FLAG.fullmatch(previous) and not argument.startswith("--"):

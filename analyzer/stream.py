@@ -1,4 +1,4 @@
-"""The analyzer's entry points: bytes in, a diagnosis out."""
+"""The analyzer's entry points, which take the bytes of a log and return a diagnosis."""
 
 import io
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 from ddp_watch.analyzer.diagnosing.catalog import load_catalog
 from ddp_watch.analyzer.diagnosing.explain import explain
-from ddp_watch.analyzer.diagnosing.matching import observe
-from ddp_watch.analyzer.diagnosing.root_cause import judge
+from ddp_watch.analyzer.diagnosing.matching import Observations, observe
+from ddp_watch.analyzer.diagnosing.root_cause import find_root_cause
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.reading.decoding import Transcoder
 from ddp_watch.analyzer.reading.excerpts import ExcerptCollector
@@ -27,14 +27,21 @@ class Analyzer:
         self._collector.feed(self._transcoder.convert(chunk))
 
     def finish(self, *, exit_code: int | None = None, command: Sequence[str] = (), remarks: str = "") -> Diagnosis:
-        """The diagnosis of what was fed so far; feeding may go on afterwards.
+        """Returns the diagnosis of what was fed so far; feeding may go on afterwards.
 
-        A non-zero `exit_code` (negative for a signal) says that the job failed, so the cause is never `none`.
-        Zero proves nothing. `command` tells the launcher that the advice is worded for. So can `remarks`,
-        which a person wrote beside the log, and which are never evidence.
+        A non-zero `exit_code` (negative for a signal) says that the job failed, so the cause is never `none`. Zero
+        proves nothing. `command` tells the launcher that the advice is worded for. So can `remarks`, which a person
+        wrote beside the log, and which are never evidence.
         """
-        seen = observe(self._collector.excerpts(self._transcoder.held_back()), self._catalog, exit_code)
-        return explain(judge(seen), seen, self._catalog, command, remarks)
+        seen = self._observe(exit_code)
+        return explain(find_root_cause(seen), seen, self._catalog, command, remarks)
+
+    def harmless_rule_ids(self) -> set[str]:
+        """Returns the ids of the harmless rules that match what was fed so far."""
+        return {finding.rule.id for finding in self._observe(None).findings if finding.rule.role == "harmless"}
+
+    def _observe(self, exit_code: int | None) -> Observations:
+        return observe(self._collector.excerpts(self._transcoder.held_back()), self._catalog, exit_code)
 
 
 def diagnose_stream(source: BinaryIO, name: str, rule_folders: Sequence[Path] = ()) -> Diagnosis:

@@ -1,4 +1,4 @@
-"""How the cost of each regular expression grows on text that is built to make it backtrack.
+"""Measures how the cost of each regular expression grows on text that is built to make it backtrack.
 
 python benchmarks/patterns.py [rules] [modules]
 
@@ -32,10 +32,11 @@ from ddp_watch.bot.attachments import Attachments
 from ddp_watch.bot.comment import answer_text, marker_of
 from ddp_watch.bot.reading import Reader
 from ddp_watch.bot.threads import Issue
+from ddp_watch.signatures import causes
 from ddp_watch.signatures.loader import load_rules
 from ddp_watch.signatures.models import Rule
 
-MOST_GROWTH = 9
+MAX_GROWTH = 9
 NOISE_SECONDS = 0.02  # Growth below this is not judged.
 GIVE_UP_SECONDS = 30
 RULE_SIZE = 48_000  # The widest context that a rule sees, between C++ stack dumps.
@@ -46,7 +47,7 @@ ALPHABET = "a1A /.-:_\\\"'()[]=,x\n"
 
 
 class Hostile(NamedTuple):
-    """`lead` takes a pattern to one of its repeats, `unit` keeps it there, and the end denies it a match."""
+    """A text that makes a pattern backtrack. `lead` takes it to a repeat, `unit` keeps it there, and the end fails."""
 
     lead: str
     unit: str
@@ -62,7 +63,7 @@ class Result(NamedTuple):
     hostile: Hostile
 
     def fails(self, limit: float) -> bool:
-        return self.seconds >= limit or (self.seconds > NOISE_SECONDS and self.growth > MOST_GROWTH)
+        return self.seconds >= limit or (self.seconds > NOISE_SECONDS and self.growth > MAX_GROWTH)
 
 
 def _admits(kind: str, value: Any, char: str) -> bool:
@@ -83,7 +84,7 @@ def _characters(kind: str, value: Any) -> list[str]:
 
 
 def _walk(nodes: Any, lead: str, found: set[Hostile]) -> str:
-    """`lead` with a short match of the nodes after it. Adds to `found` the texts that strain each repeat."""
+    """Returns `lead` with a short match of the nodes after it. Adds to `found` the texts that strain each repeat."""
     since_repeat = len(lead)
     for operation, value in nodes:
         kind = str(operation)
@@ -170,7 +171,7 @@ def rule_results() -> Iterator[Result]:
             # Windows that touch are merged, so only a text that repeats an anchor is seen at its whole length.
             anchor = min(rule.anchors, key=lambda anchor: anchor.count(" "))
             texts = {
-                Hostile(lead, unit * (size // len(unit) or 1) + anchor * (anchor not in unit))
+                Hostile(lead, unit * (size // len(unit) or 1) + ("" if anchor in unit else anchor))
                 for lead, unit in hostile_texts(pattern)
                 for size in (1, 900)
             }
@@ -188,7 +189,7 @@ def _worst(name: str, run: Callable[[str], object], texts: list[Hostile]) -> Res
 def _patterns_in(value: object) -> Iterator[str]:
     if isinstance(value, re.Pattern):
         source = value.pattern if isinstance(value.pattern, str) else value.pattern.decode()
-        yield "(?i)" * bool(value.flags & re.IGNORECASE and not source.startswith("(?i)")) + source
+        yield f"(?i){source}" if value.flags & re.IGNORECASE and not source.startswith("(?i)") else source
     elif isinstance(value, dict | tuple | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _patterns_in(item)
@@ -198,7 +199,7 @@ def _patterns_in(value: object) -> Iterator[str]:
 
 
 def module_patterns() -> dict[str, str]:
-    """Each pattern with its place: those among a module's constants, and those written into a call of `re`."""
+    """Returns each pattern with its place: those among a module's constants, and those written into a call of `re`."""
     found = {}
     for package in (bot, analyzer):
         folder = Path(package.__path__[0])
@@ -220,7 +221,7 @@ def _log(form: str, text: str) -> None:
     # Anchors in new wordings make the analyzer keep as much of an endless line as it ever does.
     words = [f"{word}{letter}" for word in ("Error", "Exception", "exitcode", "Killed") for letter in "abcdefghijkl"]
     parts = [text[start : start + 16_100] for start in range(0, len(text), 16_100)]
-    kept = "".join(f"{words[number % len(words)] * bool(number)}{part}" for number, part in enumerate(parts))
+    kept = "".join(words[number % len(words)] + part if number else part for number, part in enumerate(parts))
     diagnose_bytes(form.replace("TEXT", kept).encode())
 
 
@@ -241,7 +242,7 @@ def _issue(text: str) -> None:
 
 
 def _answer(text: str) -> None:
-    answer_text(Diagnosis("port-in-use", "high", text, None, (Evidence(1, text),), (text,)), "off")
+    answer_text(Diagnosis(causes.PORT_IN_USE, "high", text, None, (Evidence(1, text),), (text,)), "off")
 
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 1, in '
@@ -272,7 +273,7 @@ def _entries_for(place: str) -> list[str]:
         return ["log line", "after a warning"]
     if place.startswith(("tracebacks", "candidates", "explain")):
         return ["log line", "exception", "frame", "after a frame"]
-    also = ["issue"] * place.startswith(("facts", "prefixes", "segments"))
+    also = ["issue"] if place.startswith(("facts", "prefixes", "segments")) else []
     return ["log line", "line with anchors", "after a frame", *also]
 
 
@@ -301,9 +302,9 @@ def report(title: str, results: list[Result], limit: float) -> bool:
     print(f"{title}: {len(results)} measured, {len(failures)} failed")
     for result in sorted({*failures, *sorted(results)[-SHOWN:]}, reverse=True):
         lead, unit = result.hostile
-        verdict = "FAIL" if result in failures else "ok"
+        status = "FAIL" if result in failures else "ok"
         print(
-            f"  {verdict:4} {result.seconds * 1000:7.1f} ms  x{result.growth:<5.1f} {result.name}:"
+            f"  {status:4} {result.seconds * 1000:7.1f} ms  x{result.growth:<5.1f} {result.name}:"
             f" {lead[-30:]!r} + {unit[:40]!r} * n"
         )
     return bool(failures)

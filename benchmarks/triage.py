@@ -1,4 +1,4 @@
-"""Triage's speed and memory, whole process, on logs that this generates. Needs Linux, ripgrep and 3 GB of disk."""
+"""Measures triage's speed and memory on generated logs. Needs Linux, ripgrep and 3 GB of disk."""
 
 import json
 import os
@@ -12,6 +12,8 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from ddp_watch.signatures import causes
 
 DDP_WATCH = str(Path(sys.executable).with_name("ddp-watch"))
 CORPUS = Path(__file__).resolve().parents[1] / "corpus"
@@ -67,7 +69,7 @@ def run(command: list[str], cores: int, feed: Iterable[bytes] = ()) -> Run:
 
 
 def watch_memory(pid: int, peak: list[float]) -> None:
-    """The kernel's high-water mark. That of wait4 would include this process's own, from before the exec."""
+    """Records a process's peak memory. The figure from wait4 would include this process's own, from before exec."""
     try:
         while True:
             time.sleep(0.05)
@@ -78,7 +80,7 @@ def watch_memory(pid: int, peak: list[float]) -> None:
 
 def triage_one(path: Path | str, feed: Iterable[bytes] = ()) -> Run:
     done = run([DDP_WATCH, "triage", "--json", str(path)], 1, feed)
-    assert json.loads(done.out)["cause"] == "gpu-oom", done.out
+    assert json.loads(done.out)["cause"] == causes.GPU_OOM, done.out
     return done
 
 
@@ -116,7 +118,7 @@ def large_logs(folder: Path) -> Iterator[tuple[str, str, bool]]:
 def small_logs(folder: Path) -> Iterator[tuple[str, str, bool]]:
     from ddp_watch.rule_cases import read_cases
 
-    endings, training = [case.log.encode() for case in read_cases(CORPUS) if case.cause != "none"], steps(400)
+    endings, training = [case.log.encode() for case in read_cases(CORPUS) if case.cause != causes.NONE], steps(400)
     for name, every in (("half", 2), ("all", 1)):
         (folder / name).mkdir()
         for number in range(SMALL_LOGS):
@@ -133,10 +135,10 @@ def small_logs(folder: Path) -> Iterator[tuple[str, str, bool]]:
         file.write_bytes(b"\n" * before.st_size)
         os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     again = run(command, 2)
-    verdict = "no file read again" if again.out == first.out else "files were read again"
+    rereading = "no file read again" if again.out == first.out else "files were read again"
     yield (
         "The first of those with `--db`, and again",
-        f"{first.seconds:.1f} s, then {again.seconds:.1f} s; {verdict}",
+        f"{first.seconds:.1f} s, then {again.seconds:.1f} s; {rereading}",
         again.out == first.out,
     )
 

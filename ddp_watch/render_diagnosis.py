@@ -1,25 +1,30 @@
-"""A diagnosis as text for a terminal."""
+"""Writes a diagnosis as text for a terminal."""
 
 import click
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.signatures import causes
 
-_COLOURS = {"none": "green", "unknown": "yellow"}
+_COLOURS = {causes.NONE: "green", causes.UNKNOWN: "yellow"}
 
 
 def printable(text: str) -> str:
-    """The text with every control code spelled out, so that a log or a file name cannot drive the terminal."""
+    """Returns the text with its control codes spelled out, so that a log or a file name cannot drive the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def render_diagnosis(name: str, diagnosis: Diagnosis) -> str:
-    """The only control codes are the colours of the first line, which `click.echo` drops off a terminal."""
+    """Returns the diagnosis as text. Only its first line has colours, which `click.echo` drops off a terminal."""
     cause = click.style(diagnosis.cause, fg=_COLOURS.get(diagnosis.cause, "red"), bold=True)
-    confidence = "" if diagnosis.cause == "unknown" else f" ({diagnosis.confidence} confidence)"
+    confidence = "" if diagnosis.cause == causes.UNKNOWN else f" ({diagnosis.confidence} confidence)"
     body = [diagnosis.summary]
-    culprit = [f"rank {diagnosis.rank}"] * (diagnosis.rank is not None) + [f"{diagnosis.host}"] * bool(diagnosis.host)
-    if culprit:
-        body.append(f"first:  {' on '.join(culprit)}")
+    first_to_fail = []
+    if diagnosis.rank is not None:
+        first_to_fail.append(f"rank {diagnosis.rank}")
+    if diagnosis.host:
+        first_to_fail.append(diagnosis.host)
+    if first_to_fail:
+        body.append(f"first:  {' on '.join(first_to_fail)}")
     body += [f"line {evidence.line}: {evidence.text}" for evidence in diagnosis.evidence]
     body += [f"then:   {consequence}" for consequence in diagnosis.consequences]
     body += [f"fix:    {advice}" for advice in diagnosis.advice if advice not in diagnosis.harmless]

@@ -1,7 +1,7 @@
 """Sample logs with their expected diagnoses: the corpus, and the cases that users keep for their own rules."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.stream import Analyzer
 from ddp_watch.signatures.errors import RuleError
-from ddp_watch.signatures.models import CauseId, Rule
+from ddp_watch.signatures.models import CauseId
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -19,7 +19,7 @@ else:
 
 
 class Case(BaseModel):
-    """docs/rules.md describes the fields."""
+    """A sample log with its expected diagnosis. docs/rules.md describes the fields."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -37,12 +37,13 @@ class Case(BaseModel):
     command: tuple[str, ...] = ()
 
     def diagnose(self, data: bytes | None = None, rule_folders: Sequence[Path] = ()) -> Diagnosis:
-        """`data` stands in for the log, as another form of it."""
+        """Diagnoses the log, or `data` if that is given as another form of it."""
         analyzer = Analyzer(rule_folders)
         analyzer.feed(self.log.encode() if data is None else data)
         return analyzer.finish(exit_code=self.exit_code, command=self.command)
 
-    def mismatches(self, diagnosis: Diagnosis, rules: Mapping[str, Rule]) -> Iterator[str]:
+    def mismatches(self, diagnosis: Diagnosis, rule_folders: Sequence[Path] = ()) -> Iterator[str]:
+        """Yields each way in which the diagnosis differs from the expected one."""
         for name in ("cause", "signature", "rank", "host"):
             expected, found = getattr(self, name), getattr(diagnosis, name)
             if expected is not None and expected != found:
@@ -53,13 +54,15 @@ class Case(BaseModel):
         for words in self.advice:
             if words not in "\n".join(diagnosis.advice):
                 yield f"the advice lacks {words!r}"
-        for rule_id in self.harmless:
-            if rule_id not in rules or rules[rule_id].summary not in "\n".join(diagnosis.harmless):
+        if self.harmless:
+            analyzer = Analyzer(rule_folders)
+            analyzer.feed(self.log.encode())
+            for rule_id in sorted(set(self.harmless) - analyzer.harmless_rule_ids()):
                 yield f"the harmless rule {rule_id} did not match"
 
 
 def read_cases(path: Path) -> list[Case]:
-    """The `[[case]]` tables of a TOML file, or of every one under a folder. Raises `RuleError`."""
+    """Returns the `[[case]]` tables of a TOML file, or of every one under a folder. Raises `RuleError`."""
     if path.is_dir():
         return [case for file in sorted(path.rglob("*.toml")) for case in read_cases(file)]
     try:

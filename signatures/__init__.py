@@ -1,1 +1,1 @@
-"""What is known: the causes, and the rules that recognise them."""
+"""The causes of failure, and the rules that recognise them."""

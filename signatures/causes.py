@@ -4,7 +4,7 @@ Each constant is a cause's id. This module uses only the standard library, becau
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Response = Literal["safe", "slower", "ask", "retry", "explain"]
 
@@ -27,12 +27,24 @@ class Cause:
     is_vague: bool = False
     # The store could not listen on its port.
     is_bind_failure: bool = False
+    # The store's address and port belong in its details, even where only another line of the log names them.
+    involves_store: bool = False
+    # The job may wait without end, until a person or a time limit stops it.
+    can_hang: bool = False
+    # No rank of the group can go on training after it.
+    stops_the_group: bool = False
+    # Something outside the job killed it.
+    comes_from_outside: bool = False
+    # It also arises while a program cleans up after another exception, and then means nothing.
+    arises_in_cleanup: bool = False
+    # The words after "Rank 3" when it followed another rank's failure.
+    as_consequence: str | None = None
 
 
 CAUSES: dict[str, Cause] = {}
 
 
-def _define(id: str, meaning: str, response: Response, advice: str, **traits: bool) -> str:
+def _define(id: str, meaning: str, response: Response, advice: str, **traits: Any) -> str:
     CAUSES[id] = Cause(id, meaning, response, advice, **traits)
     return id
 
@@ -44,6 +56,7 @@ PORT_IN_USE = _define(
     "Choose a free port, the same for every rank.",
     at_startup=True,
     is_bind_failure=True,
+    involves_store=True,
 )
 PORT_DENIED = _define(
     "port-denied",
@@ -52,6 +65,7 @@ PORT_DENIED = _define(
     "Choose a port from 1024 to 65535, the same for every rank.",
     at_startup=True,
     is_bind_failure=True,
+    involves_store=True,
 )
 WRONG_INTERFACE = _define(
     "wrong-interface",
@@ -59,6 +73,7 @@ WRONG_INTERFACE = _define(
     "safe",
     "Set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to an interface that every node can reach.",
     at_startup=True,
+    can_hang=True,
 )
 NO_INTERFACE = _define(
     "no-interface",
@@ -73,6 +88,7 @@ BAD_HOSTNAME = _define(
     "safe",
     "Give the master's IP address instead of its name, and name the interface in GLOO_SOCKET_IFNAME.",
     at_startup=True,
+    involves_store=True,
 )
 ADDRESS_FAMILY = _define(
     "address-family",
@@ -88,6 +104,9 @@ MASTER_UNREACHABLE = _define(
     "Check that the master's address and port are the same on every node, and that no firewall blocks them.",
     at_startup=True,
     fault_is_elsewhere=True,
+    involves_store=True,
+    can_hang=True,
+    as_consequence="could not reach the store",
 )
 RANKS_MISSING = _define(
     "ranks-missing",
@@ -96,6 +115,9 @@ RANKS_MISSING = _define(
     "Read the logs of the ranks that did not join, and check that the world size equals the number of ranks started.",
     at_startup=True,
     fault_is_elsewhere=True,
+    involves_store=True,
+    can_hang=True,
+    as_consequence="waited in vain for the others to join",
 )
 RENDEZVOUS_ENV = _define(
     "rendezvous-env",
@@ -137,6 +159,7 @@ PROCESS_GROUP_MISUSE = _define(
     "The process group is not initialised, or is initialised twice.",
     "explain",
     "Call init_process_group once in each rank, before any other torch.distributed call.",
+    arises_in_cleanup=True,
 )
 CUDA_GRAPH = _define(
     "cuda-graph",
@@ -185,6 +208,7 @@ HOST_OOM = _define(
     "A process was killed for lack of host memory.",
     "retry",
     "Give the job more memory, or use fewer ranks and DataLoader workers per host.",
+    comes_from_outside=True,
 )
 CUDA_KERNEL_ERROR = _define(
     "cuda-kernel-error",
@@ -205,12 +229,16 @@ COLLECTIVE_TIMEOUT = _define(
     "Find the rank that did not reach the collective: run `py-spy dump --pid PID` on each while the job hangs.",
     is_secondary=True,
     fault_is_elsewhere=True,
+    can_hang=True,
+    stops_the_group=True,
+    as_consequence="timed out in a collective",
 )
 COLLECTIVE_MISMATCH = _define(
     "collective-mismatch",
     "The ranks disagree on shapes, parameters or the order of collectives.",
     "explain",
     "Rerun with TORCH_DISTRIBUTED_DEBUG=DETAIL, which names the first collective that differs.",
+    stops_the_group=True,
 )
 PEER_DIED = _define(
     "peer-died",
@@ -219,6 +247,8 @@ PEER_DIED = _define(
     "Read the log of the rank that stopped first; this one only saw it go.",
     is_secondary=True,
     fault_is_elsewhere=True,
+    arises_in_cleanup=True,
+    as_consequence="lost its connection to a peer",
 )
 UNUSED_PARAMETERS = _define(
     "unused-parameters",
@@ -233,12 +263,15 @@ TERMINATED = _define(
     "Find what sent the signal (the scheduler, a closed terminal, a person), and resume from the last checkpoint.",
     is_secondary=True,
     is_vague=True,
+    comes_from_outside=True,
+    as_consequence="was stopped by a signal",
 )
 USER_ERROR = _define(
     "user-error",
     "The program raised an exception of its own.",
     "explain",
     "Fix the exception; the distributed set-up is not at fault.",
+    as_consequence="raised an exception too",
 )
 UNKNOWN = _define(
     "unknown",
@@ -247,6 +280,7 @@ UNKNOWN = _define(
     "Rerun with NCCL_DEBUG=INFO and keep the output of every rank.",
     is_secondary=True,
     is_vague=True,
+    as_consequence="failed too, without saying why",
 )
 NONE = _define("none", "Nothing failed.", "explain", "There is nothing to fix.")
 

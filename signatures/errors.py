@@ -1,4 +1,4 @@
-"""Apart from the loader, so that it can be caught without importing pydantic."""
+"""The error for a bad rule file. It has its own module so that it can be caught without importing pydantic."""
 
 
 class RuleError(ValueError):

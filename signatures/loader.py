@@ -27,7 +27,10 @@ class RuleSet:
 
 
 def load_rules(extra_folders: Sequence[Path] = ()) -> RuleSet:
-    """A rule in a later folder replaces the one with its id, and a later folder's shared advice comes first."""
+    """Returns the built-in rules and those in the folders.
+
+    A rule in a later folder replaces the one with its id, and a later folder's shared advice comes first.
+    """
     rules: dict[str, Rule] = {}
     advice: dict[str, tuple[Advice, ...]] = {}
     for folder in (BUILT_IN, *extra_folders):

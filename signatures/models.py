@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES
 
 Role = Literal["root", "symptom", "harmless"]
@@ -63,13 +64,13 @@ class Rule(_Table):
             raise ValueError("give either `anchors` or `exit`")
         if self.exit and (self.pattern or self.raised_in or self.raised_by):
             raise ValueError("`pattern`, `raised_by` and `raised_in` need `anchors`, not `exit`")
-        if (self.role == "harmless") != (self.cause == "none"):
+        if (self.role == "harmless") != (self.cause == causes.NONE):
             raise ValueError("`role` is harmless exactly when `cause` is none")
         return self
 
 
 class RuleFile(_Table):
-    """`advice` is shared by every rule of a cause, and follows the rule's own.
+    """One TOML file of rules. `advice` is shared by every rule of a cause, and follows the rule's own.
 
     A file may keep sample logs beside its rules, as `case` tables. They are checked only when they are run.
     """

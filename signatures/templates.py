@@ -1,4 +1,4 @@
-"""The small languages inside a rule: `{value|default}` in texts, and conditions on values."""
+"""Fills in `{value|default}` in a rule's texts, and evaluates its conditions on values."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ def placeholders(template: str) -> set[str]:
 
 
 def fill(template: str, values: Mapping[str, str]) -> str | None:
-    """The template with its values, or None when one without a default is missing."""
+    """Returns the template with its values, or None when one without a default is missing."""
     if any(match[1] not in values and match[2] is None for match in _PLACEHOLDER.finditer(template)):
         return None
     return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[2]), template)
@@ -32,7 +32,7 @@ def is_version_range(condition: str) -> bool:
 
 
 def holds(condition: str, value: str) -> bool:
-    """Whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
+    """Returns whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
     if not is_version_range(condition):
         try:
             return regex.fullmatch(condition, value, timeout=0.25) is not None

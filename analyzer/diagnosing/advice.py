@@ -1,20 +1,20 @@
-"""Words a rule's advice for one log: with its values, for its launcher, in its shell."""
+"""Writes a rule's advice for one log, with that log's values and for its launcher and shell."""
 
 from collections.abc import Mapping, Sequence
 
-from ddp_watch.analyzer.diagnosing.facts import Surroundings
+from ddp_watch.analyzer.diagnosing.facts import JobEnvironment
 from ddp_watch.analyzer.shells import Shell, export_line
 from ddp_watch.signatures.models import Advice
 from ddp_watch.signatures.templates import fill, holds, placeholders
 
 
-def render_advice(entries: Sequence[Advice], values: Mapping[str, str], surroundings: Surroundings) -> list[str]:
-    """Leaves out the entries whose conditions fail, and those that need a value which the log lacks."""
+def render_advice(entries: Sequence[Advice], values: Mapping[str, str], environment: JobEnvironment) -> list[str]:
+    """Returns the advice as text, without the entries whose conditions fail or that need a value which is missing."""
     wanted = {"os"}.union(
         *(placeholders(" ".join([entry.text, *entry.env.values()])) | set(entry.when) for entry in entries)
     )
-    values = {**surroundings.lookup(wanted), "other_port": _other_port(values.get("port")), **values}
-    shell = surroundings.shell(values["os"])
+    values = {**environment.lookup(wanted), "other_port": _other_port(values.get("port")), **values}
+    shell = environment.shell(values["os"])
     rendered = (
         _render(entry, values, shell)
         for entry in entries

@@ -1,4 +1,4 @@
-"""The failures that could be a log's root cause: the rules' findings, and exceptions that no rule describes."""
+"""Lists the failures that could be a log's root cause: the rules' findings, and exceptions that no rule describes."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,10 +8,10 @@ from ddp_watch.analyzer.diagnosing.matching import Finding, Observations
 from ddp_watch.analyzer.diagnosis import Confidence
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.parsing.tracebacks import Raised
+from ddp_watch.signatures import causes
+from ddp_watch.signatures.causes import CAUSES
 
-FROM_OUTSIDE = ("terminated", "host-oom")
 _MESSAGE_COLUMNS = 400
-_CLEANUP_SYMPTOMS = ("process-group-misuse", "peer-died")
 _DISTRIBUTED_CODE = re.compile(
     r"(?:torch/distributed/(?!(?:fsdp|_?tensor|checkpoint|optim|pipelining)/)|torch/multiprocessing/spawn"
     r"|deepspeed/(?:comm|launcher)/|(?:vllm|sglang/srt)/distributed/)\S+$"
@@ -36,7 +36,7 @@ _GENERAL_ERROR = re.compile(r"(?:RuntimeError|Exception)\b")
 
 
 @dataclass(frozen=True, eq=False)
-class Suspect:
+class Candidate:
     cause: str
     confidence: Confidence
     finding: Finding | None = None
@@ -55,66 +55,71 @@ class Suspect:
         return self.raised.head.order if self.raised else (0, 0)
 
 
-def described(findings: Sequence[Finding]) -> Iterator[Suspect]:
+def described(findings: Sequence[Finding]) -> Iterator[Candidate]:
     for finding in findings:
         ignored = finding.raised and finding.raised.ignored
         if finding.rule.role != "harmless" and not ignored and not _is_failed_cleanup(finding):
-            yield Suspect(finding.rule.cause, finding.rule.confidence, finding, finding.raised)
+            yield Candidate(finding.rule.cause, finding.rule.confidence, finding, finding.raised)
 
 
-def undescribed(seen: Observations, findings: Sequence[Finding]) -> Iterator[Suspect]:
-    causes: dict[Raised, set[str]] = {}
+def undescribed(seen: Observations, findings: Sequence[Finding]) -> Iterator[Candidate]:
+    explained: dict[Raised, set[str]] = {}
     for finding in findings:
         if finding.raised and _describes(finding, finding.raised) and not _is_failed_cleanup(finding):
-            causes.setdefault(finding.raised, set()).add(finding.rule.cause)
+            explained.setdefault(finding.raised, set()).add(finding.rule.cause)
     exit_reports = {ending.segment.order for ending in seen.exits if ending.segment}
     for raised in seen.exceptions:
         # An exception that says how a child ended only passes on that child's failure.
         if raised.head.order in exit_reports:
-            causes.setdefault(raised, {"unknown"})
+            explained.setdefault(raised, {causes.UNKNOWN})
     for last in seen.exceptions:
         if last is not last.chain[-1] or last.ignored:
             continue
         # An `unknown` at a chain's end is a wrapper, such as spawn's; any other cause explains the whole chain.
-        if any(causes.get(member, set()) - {"unknown"} for member in last.chain):
+        if any(explained.get(member, set()) - {causes.UNKNOWN} for member in last.chain):
             continue
-        own = next((member for member in reversed(last.chain) if member not in causes and not member.in_cleanup), None)
+        own = next(
+            (member for member in reversed(last.chain) if member not in explained and not member.in_cleanup), None
+        )
         if own and (own.frames or own.head.starts_line or seen.exits):
             first = last.chain[0]
             # What a handler raises after a bare NCCL error is not the program's own fault.
-            if not (first in causes and _DISTRIBUTED_ERROR.search(first.message)):
+            if not (first in explained and _DISTRIBUTED_ERROR.search(first.message)):
                 yield _classify(own)
 
 
 def _is_failed_cleanup(finding: Finding) -> bool:
-    return finding.rule.cause in _CLEANUP_SYMPTOMS and bool(finding.raised and finding.raised.in_cleanup)
+    return CAUSES[finding.rule.cause].arises_in_cleanup and bool(finding.raised and finding.raised.in_cleanup)
 
 
 def _describes(finding: Finding, raised: Raised) -> bool:
-    """A message can go on over several lines, but what follows it can as well be another process's."""
+    """Returns whether a finding is about this exception.
+
+    A message can go on over several lines, but what follows it can as well be another process's.
+    """
     if finding.segment and finding.segment.line is raised.head.line and finding.column < _MESSAGE_COLUMNS:
         return True
     if raised.message.endswith(":"):
         return finding.rule.role != "harmless"
-    if finding.rule.cause in (*FROM_OUTSIDE, "unknown", "none"):
+    if CAUSES[finding.rule.cause].comes_from_outside or finding.rule.cause in (causes.UNKNOWN, causes.NONE):
         return False
     wrapped = finding.segment is not None and finding.segment.kind == "text" and _UNFINISHED.fullmatch(raised.message)
     return finding.rule.role == "root" or bool(wrapped)
 
 
-def _classify(raised: Raised) -> Suspect:
+def _classify(raised: Raised) -> Candidate:
     message = raised.message[:_MESSAGE_COLUMNS]
     if _BAD_ARGUMENT.match(message):
-        return Suspect("user-error", "medium", raised=raised)
+        return Candidate(causes.USER_ERROR, "medium", raised=raised)
     in_distributed = _DISTRIBUTED_CODE.search(raised.innermost) and not _PROGRAMMING_ERROR.match(message)
     if in_distributed or _DISTRIBUTED_ERROR.search(message):
-        return Suspect("unknown", "low", raised=raised)
+        return Candidate(causes.UNKNOWN, "low", raised=raised)
     if message.rstrip(":") == "RuntimeError":
         # Ranks that write at once part an exception's name from its message.
-        return Suspect("user-error", "low", raised=raised)
+        return Candidate(causes.USER_ERROR, "low", raised=raised)
     if not raised.frames:
-        return Suspect("user-error", "medium" if raised.head.starts_line else "low", raised=raised)
+        return Candidate(causes.USER_ERROR, "medium" if raised.head.starts_line else "low", raised=raised)
     # Deep in a library, a RuntimeError can as well be a fault of the machine that no rule knows.
     vague = _SYSTEM_ERROR.match(message) or (_GENERAL_ERROR.match(message) and not raised.frames[-1].is_users)
     sure = raised.location and not raised.caught and not vague
-    return Suspect("user-error", "high" if sure else "medium", raised=raised)
+    return Candidate(causes.USER_ERROR, "high" if sure else "medium", raised=raised)

@@ -1,4 +1,4 @@
-"""The rules, ready to match. They are loaded once per process, and each pattern is compiled when first needed."""
+"""Holds the rules, indexed by anchor. They are loaded once per process."""
 
 from collections.abc import Callable, Sequence
 from functools import cache

@@ -1,9 +1,11 @@
-"""What a log says of the system that wrote it, and the checks that a value passes before it reaches advice."""
+"""Reads what a log says about the system that wrote it, and validates values before they reach advice."""
 
 import re
 from collections.abc import Mapping, Sequence
 
 from ddp_watch.analyzer.shells import Shell
+from ddp_watch.signatures import causes
+from ddp_watch.signatures.causes import CAUSES
 
 ANCHORS = ("NCCL version", "NCCL INFO Bootstrap")
 
@@ -68,11 +70,10 @@ _VALID = {
     "rank": r"\d{1,7}",
 }
 _ANY_OTHER = r"[\w .,:/+=@%\[\]-]{1,120}"
-_STORE_CAUSES = ("port-in-use", "port-denied", "master-unreachable", "bad-hostname", "ranks-missing")
 
 
 def validated(values: Mapping[str, str]) -> dict[str, str]:
-    """The values that are what their names promise, and hold nothing that a shell would run."""
+    """Returns the values that have the form which their names require, and hold nothing that a shell would run."""
     valid = {}
     for name, value in values.items():
         if name == "backend":
@@ -85,17 +86,17 @@ def validated(values: Mapping[str, str]) -> dict[str, str]:
 
 
 def network_values(text: str, cause: str) -> dict[str, str]:
-    """The port, address or interface that the rest of the log names, for a message that does not."""
-    if cause == "wrong-interface" and (bootstrap := _BOOTSTRAP.search(text)):
+    """Returns the port, address or interface that the rest of the log names, for a message that does not."""
+    if cause == causes.WRONG_INTERFACE and (bootstrap := _BOOTSTRAP.search(text)):
         return {"interface": bootstrap["interface"]}
-    if cause in _STORE_CAUSES and (store := _STORE.search(text)):
+    if CAUSES[cause].involves_store and (store := _STORE.search(text)):
         port = store["port"] or store["bound"] or store["listened"]
         return {"port": port, "address": store["address"]} if store["address"] else {"port": port}
     return {}
 
 
-class Surroundings:
-    """Each fact costs a search of the text, so only those that the advice asks for are looked up."""
+class JobEnvironment:
+    """Looks up the job's launcher, system and versions. Each costs a search, so only those asked for are sought."""
 
     def __init__(self, text: str, command: Sequence[str], remarks: str = "") -> None:
         self._text = text
@@ -117,7 +118,7 @@ class Surroundings:
         return found
 
     def _stated(self, names: set[str]) -> dict[str, str]:
-        """What the remarks say, for where the log is silent."""
+        """Returns the facts that a person's remarks give. They count only where the log has none."""
         stated = {"launcher": _first(_LAUNCHERS, self._remarks), "framework": _first(_FRAMEWORKS, self._remarks)}
         for pattern in (_STATED_TORCH, *_VALUES):
             if match := re.search(pattern, self._remarks):

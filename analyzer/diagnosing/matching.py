@@ -9,7 +9,7 @@ import regex
 
 from ddp_watch.analyzer.diagnosing.catalog import Catalog
 from ddp_watch.analyzer.parsing.exits import Exit, read_exits, status_of
-from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, Passage
+from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, ParsedExcerpt
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.parsing.tracebacks import Raised, read_exceptions
 from ddp_watch.analyzer.reading.excerpts import Excerpt
@@ -44,7 +44,7 @@ class Observations:
     """All that was read from one log, each list in the log's order."""
 
     exit_code: int | None
-    passages: list[Passage] = field(default_factory=list)
+    excerpts: list[ParsedExcerpt] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     exceptions: list[Raised] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
@@ -54,18 +54,20 @@ def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None
     seen = Observations(exit_code)
     too_slow: set[str] = set()
     for excerpt in excerpts:
-        passage = Passage(excerpt)
-        anchors = catalog.anchors_in(passage.text)
-        exceptions = read_exceptions(passage)
+        parsed = ParsedExcerpt(excerpt)
+        anchors = catalog.anchors_in(parsed.text)
+        exceptions = read_exceptions(parsed)
         owners = {segment.order: raised for raised in exceptions for segment in raised.segments}
         for rule in catalog.rules_for(anchors):
+            if rule.id in too_slow:
+                continue
             try:
-                seen.findings += () if rule.id in too_slow else _match_text(rule, passage, owners)
+                seen.findings += _match_text(rule, parsed, owners)
             except TimeoutError:
                 too_slow.add(rule.id)
-        seen.passages.append(passage)
+        seen.excerpts.append(parsed)
         seen.exceptions += exceptions
-        seen.exits += read_exits(passage, anchors)
+        seen.exits += read_exits(parsed, anchors)
     if exit_code:
         seen.exits.append(Exit(status_of(exit_code)))
     seen.findings += _match_exits(catalog.exit_rules, seen)
@@ -87,7 +89,7 @@ def _captures(match: regex.Match[str]) -> dict[str, str]:
 
 
 def _context(rule: Rule, text: str) -> dict[str, str] | None:
-    """The captures of the rule's `near` patterns, or None when its context does not hold."""
+    """Returns the captures of the rule's `near` patterns, or None when its context does not hold."""
     captures: dict[str, str] = {}
     for pattern in rule.near:
         if not (match := _search(pattern, text)):
@@ -97,7 +99,7 @@ def _context(rule: Rule, text: str) -> dict[str, str] | None:
 
 
 def _windows(text: str, anchors: Sequence[str]) -> list[list[int]]:
-    """The stretches around the anchors, in order and disjoint."""
+    """Returns the stretches around the anchors, in order and disjoint."""
     hits = []
     for anchor in anchors:
         hit = -1
@@ -112,22 +114,22 @@ def _windows(text: str, anchors: Sequence[str]) -> list[list[int]]:
     return windows
 
 
-def _match_text(rule: Rule, passage: Passage, owners: Mapping[tuple[int, int], Raised]) -> Iterator[Finding]:
+def _match_text(rule: Rule, parsed: ParsedExcerpt, owners: Mapping[tuple[int, int], Raised]) -> Iterator[Finding]:
     pattern = _compiled(rule.pattern or "|".join(map(regex.escape, rule.anchors)))
     matches = [
         match
-        for start, end in _windows(passage.text, rule.anchors)
-        for match in pattern.finditer(passage.text, start, end, timeout=PATTERN_SECONDS)
+        for start, end in _windows(parsed.text, rule.anchors)
+        for match in pattern.finditer(parsed.text, start, end, timeout=PATTERN_SECONDS)
     ]
     del matches[_MATCHES_AT_EACH_END:-_MATCHES_AT_EACH_END]
     for match in matches:
-        segment, column = passage.locate(match.start())
+        segment, column = parsed.locate(match.start())
         raised = owners.get(segment.order)
         if rule.raised_in and not (raised and _search(rule.raised_in, raised.innermost)):
             continue
         if rule.raised_by and not (raised and raised.frames and _search(rule.raised_by, raised.frames[-1].source)):
             continue
-        context = _context(rule, passage.around(segment, column)) if rule.near or rule.not_near else {}
+        context = _context(rule, parsed.around(segment, column)) if rule.near or rule.not_near else {}
         if context is not None:
             yield Finding(rule, segment, column, len(match[0]), rule.values | context | _captures(match), raised)
 
@@ -140,10 +142,10 @@ def _match_exits(rules: Sequence[Rule], seen: Observations) -> Iterator[Finding]
         for rule in rules:
             if ending.status not in rule.exit:
                 continue
-            if ending.passage and ending.segment:
-                text = ending.passage.around(ending.segment, ending.column)
+            if ending.parsed and ending.segment:
+                text = ending.parsed.around(ending.segment, ending.column)
             else:
-                text = seen.passages[-1].text[-NEAR_CHARACTERS:]
+                text = seen.excerpts[-1].text[-NEAR_CHARACTERS:]
             with suppress(TimeoutError):
                 if (captures := _context(rule, text)) is not None:
                     yield Finding(rule, ending.segment, ending.column, captures=rule.values | captures, ending=ending)

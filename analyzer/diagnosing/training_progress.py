@@ -1,10 +1,10 @@
-"""Tells an error that ended a job from one that the job got past."""
+"""Finds signs of training in a log, to tell an error that ended a job from one that the job got past."""
 
 import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from ddp_watch.analyzer.parsing.parsed_excerpt import Passage
+from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 
 _COUNTER = re.compile(r"(?<![A-Za-z])(?:[Ss]tep|[Ee]poch|[Ii]ter(?:ation)?|[Bb]atch)[\"']?[ :=#\[]{1,3}\d[\d./]*")
 _RESULT = re.compile(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*|Training (?:is )?complete")
@@ -18,20 +18,20 @@ _STARTED = re.compile(
 )
 _FEW_STEPS = 3
 _CLOSING_SEGMENTS = 4
-_NOWHERE = (-1, 0)
+_BEFORE_THE_LOG = (-1, 0)
 # Python flushes stdout's buffer at exit, so this much of the progress before a crash can be printed after it.
 _BUFFERED_BYTES = 16 * 1024
 
 _Order = tuple[int, int]
 
 
-class Progress:
+class TrainingProgress:
     """Where a log shows training. `last_failure` is the place of the last exit that a launcher reported."""
 
-    def __init__(self, passages: Sequence[Passage], last_failure: _Order) -> None:
+    def __init__(self, excerpts: Sequence[ParsedExcerpt], last_failure: _Order) -> None:
         self._last_failure = last_failure
         self._segments = [
-            segment for passage in passages for segment in passage.segments if segment.kind in ("text", "record")
+            segment for parsed in excerpts for segment in parsed.segments if segment.kind in ("text", "record")
         ]
 
     @cached_property
@@ -44,16 +44,16 @@ class Progress:
     @cached_property
     def last(self) -> _Order:
         """The place of the last sign of training."""
-        return max((marks[-1][0] for marks in self._marks if marks), default=_NOWHERE)
+        return max((marks[-1][0] for marks in self._marks if marks), default=_BEFORE_THE_LOG)
 
     @property
     def trained(self) -> bool:
-        return self.last != _NOWHERE
+        return self.last != _BEFORE_THE_LOG
 
     @cached_property
     def _last_run(self) -> _Order:
         """The latest place that several different steps follow."""
-        latest = _NOWHERE
+        latest = _BEFORE_THE_LOG
         for marks in self._marks:
             steps = set()
             for order, mark in reversed(marks):
@@ -66,17 +66,17 @@ class Progress:
     @cached_property
     def completed(self) -> bool:
         """Whether the program said that it was done, right after its last step."""
-        if self.last == _NOWHERE:
+        if self.last == _BEFORE_THE_LOG:
             return False
         closing = [segment.text for segment in self._segments if segment.order >= self.last][:_CLOSING_SEGMENTS]
         return self._last_failure < self.last and any(_COMPLETION.search(_COUNTED.sub("", text)) for text in closing)
 
     def started_after(self, order: _Order) -> bool:
-        """Whether a group came up or a progress bar ran after a place, which is enough to dismiss a retry."""
+        """Returns whether a group came up or a progress bar ran after a place, which shows that a retry worked."""
         return any(segment.order > order and _STARTED.search(segment.text) for segment in self._segments)
 
     def got_past(self, order: _Order, *, looks_fatal: bool) -> bool:
-        """Whether training went on after a place. A fatal-looking error needs more proof than a few steps."""
+        """Returns whether training went on after a place. A fatal-looking error needs more proof than a few steps."""
         if order >= self.last:
             return False
         if looks_fatal:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ddp_watch.analyzer.parsing.parsed_excerpt import Passage
+from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 from ddp_watch.analyzer.parsing.segments import Segment
 
 # Linux's numbers, since a log is seldom read on the kind of system that wrote it.
@@ -56,20 +56,20 @@ _FORMS = [
     )
 ]  # fmt: skip
 _SHELL_NOTICE = re.compile(rf"{_WORD}(?:: \d+| ?\(核心已转储\))?")
-_TORCHRUN_VERDICT = "Root Cause (first observed failure)"
+_TORCHRUN_ROOT_CAUSE = "Root Cause (first observed failure)"
 
 ANCHORS = tuple(anchor for anchors, _ in _FORMS for anchor in anchors)
 
 
 @dataclass(frozen=True, eq=False)
 class Exit:
-    """`status` is a signal's name, a Windows status such as 0xC0000005, or a number.
+    """How one process ended. `status` is a signal's name, a Windows status such as 0xC0000005, or a number.
 
     The exit that the caller reports has no place in the log. `first` marks the one that torchrun saw first.
     """
 
     status: str
-    passage: Passage | None = None
+    parsed: ParsedExcerpt | None = None
     segment: Segment | None = None
     column: int = 0
     rank: int | None = None
@@ -85,25 +85,25 @@ def status_of(code: int) -> str:
     return _SIGNALS.get(-code if code < 0 else code - 128, str(code))
 
 
-def read_exits(passage: Passage, present: set[str]) -> list[Exit]:
-    """`present` are the anchors that occur in the passage."""
+def read_exits(parsed: ParsedExcerpt, present: set[str]) -> list[Exit]:
+    """Returns the failed exits in an excerpt, in order. `present` are the anchors that occur in it."""
     exits = [
-        _exit(passage, match)
+        _exit(parsed, match)
         for anchors, pattern in _FORMS
         if not present.isdisjoint(anchors)
-        for match in pattern.finditer(passage.text)
+        for match in pattern.finditer(parsed.text)
     ]
     if not present.isdisjoint(_WORDS):
         exits += [
-            Exit(_WORDS[notice["word"]], passage, segment)
-            for segment in passage.segments
+            Exit(_WORDS[notice["word"]], parsed, segment)
+            for segment in parsed.segments
             if (notice := _SHELL_NOTICE.fullmatch(segment.text))
         ]
     failures = (ending for ending in exits if ending.status != "0")
     return sorted(failures, key=lambda ending: (ending.segment.order, ending.column) if ending.segment else ())
 
 
-def _exit(passage: Passage, match: re.Match[str]) -> Exit:
+def _exit(parsed: ParsedExcerpt, match: re.Match[str]) -> Exit:
     groups = {name: value for name, value in match.groupdict().items() if value}
     if "word" in groups:
         status = _WORDS[groups["word"]]
@@ -111,10 +111,10 @@ def _exit(passage: Passage, match: re.Match[str]) -> Exit:
         status = groups.get("name") or status_of(int(groups.get("code") or f"-{groups['signal']}"))
     return Exit(
         status,
-        passage,
-        *passage.locate(match.end() - 1),
+        parsed,
+        *parsed.locate(match.end() - 1),
         rank=int(groups["rank"]) if "rank" in groups else None,
         local_rank=int(groups["local_rank"]) if "local_rank" in groups else None,
         host=groups.get("host"),
-        first=_TORCHRUN_VERDICT in passage.text[max(0, match.start() - 120) : match.start()],
+        first=_TORCHRUN_ROOT_CAUSE in parsed.text[max(0, match.start() - 120) : match.start()],
     )

@@ -22,18 +22,18 @@ _ENTITY = re.compile(r"&#?\w{1,10};")
 _JSON_FIELDS = ("log", "message", "msg", "MESSAGE", "textPayload")
 _ESCAPED_TRACEBACK = re.compile(r"\\n(?: +File \\?\"|Traceback \(|[\w.]{1,80}Error:)")
 _BACKSLASHED = re.compile(r"\\([n\"'\\])")
-_STARTS_AFRESH = re.compile(
+_NEW_MESSAGE = re.compile(
     r"\s*File \"|Traceback \(|[\w.]+Error: |socket\.\w+: |\[[WEIF][\d ]|(?:INFO|WARNING|ERROR)\b|\S+:\d+:\d+ \["
     r"|frame #|[│╭╰]|[-=*]{8}"
 )
 _USUAL_WIDTHS = frozenset({60, 72, 79, 80, 100, 119, 120, 132, 160})
-_NARROWEST = 40
+_MIN_WRAP_WIDTH = 40
 _LONG_WORD = 16
-_NEEDS_NO_CARE = bytes([9, 10, 13, *range(32, 127)]).translate(None, b"&\\")
+_PLAIN_BYTES = bytes([9, 10, 13, *range(32, 127)]).translate(None, b"&\\")
 
 
 class Line(NamedTuple):
-    """`number` is the line in the original file, and `offset` roughly its byte."""
+    """One line of text. `number` is its line in the original file, and `offset` roughly its byte."""
 
     number: int
     offset: int
@@ -45,7 +45,7 @@ def read_lines(excerpt: Excerpt) -> list[Line]:
     saved = text.split("\n")
     offsets = accumulate((len(line) + 1 for line in saved), initial=excerpt.offset)
     numbered = list(zip(count(excerpt.line), offsets, saved))
-    # The first line of an excerpt is cut, and without its start an echoed line could pass for evidence.
+    # The first line of an excerpt is cut, and without its start a line of source code could pass for evidence.
     if excerpt.offset and len(saved[0]) <= 1000:
         del numbered[0]
     if "\r" in text or '{"' in text or "\\n" in text:
@@ -54,7 +54,7 @@ def read_lines(excerpt: Excerpt) -> list[Line]:
 
 
 def _plain(text: str) -> str:
-    if text.isascii() and not text.encode().translate(None, _NEEDS_NO_CARE) and "033[" not in text and "^[" not in text:
+    if text.isascii() and not text.encode().translate(None, _PLAIN_BYTES) and "033[" not in text and "^[" not in text:
         return text
     if any(start in text for start in _ESCAPE_STARTS):
         text = _ESCAPES.sub("", text)
@@ -94,7 +94,7 @@ def _without_digits(text: str) -> bytes:
 def _wrap_width(lines: list[Line]) -> int | None:
     width = max([len(line.text) for line in lines], default=0)
     full = [(line.text, following.text) for line, following in pairwise(lines) if len(line.text) == width]
-    if width not in _USUAL_WIDTHS and (width < _NARROWEST or not _shows_a_wrap(full)):
+    if width not in _USUAL_WIDTHS and (width < _MIN_WRAP_WIDTH or not _shows_a_wrap(full)):
         return None
     # Text that was wrapped between words fills a line only by chance, and must be joined with a space.
     # One column short is a hard wrap that has lost its closing space.
@@ -104,7 +104,10 @@ def _wrap_width(lines: list[Line]) -> int | None:
 
 
 def _shows_a_wrap(full: list[tuple[str, str]]) -> bool:
-    """Ranks repeat each other, so a log's longest line often occurs several times without any wrap."""
+    """Returns whether the longest lines look wrapped.
+
+    Ranks repeat each other, so a log's longest line often occurs several times without any wrap.
+    """
     if len({_without_digits(text[-_LONG_WORD:]) for text, _ in full}) > 1:
         return True
     rests = {_without_digits(rest) for _, rest in full}
@@ -132,7 +135,7 @@ def _unwrapped(lines: list[Line]) -> list[Line]:
 
 
 def _continues(previous: str, text: str) -> bool:
-    if previous.endswith(("│", "╮", "╯")) or text[:5] == previous[:5] or _STARTS_AFRESH.match(text):
+    if previous.endswith(("│", "╮", "╯")) or text[:5] == previous[:5] or _NEW_MESSAGE.match(text):
         return False
     # The rest of a wrapped line can look like a short label, such as `3: `, by chance.
     prefix = text[: prefix_length(text)]

@@ -1,4 +1,4 @@
-"""An excerpt as the text that rules are matched against."""
+"""Turns an excerpt into the text that rules are matched against."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -10,17 +10,18 @@ from ddp_watch.analyzer.parsing.segments import Segment, segment_lines
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 
 NEAR_CHARACTERS = 3000
-_FARTHEST_CHARACTERS = 24_000
+_MAX_NEAR_CHARACTERS = 24_000
 # A line of a C++ stack dump, in c10's form and in the symbolised one.
 _NATIVE_FRAME = re.compile(
     r"frame #\d+: (?:(?!frame #).){0,1500}?\(0x[0-9a-f]+ in [^)]{1,300}\)|#\d+ (?:(?! #\d).){0,1500}? from \S*:\d+"
 )
 
 
-class Passage:
-    """In `text`, each writer's segments are joined by single spaces, and a newline parts one writer from the next.
+class ParsedExcerpt:
+    """An excerpt, cut into segments and grouped by the process that wrote them.
 
-    So a pattern sees the same text whether the log was wrapped, flattened or interleaved, and `.` stays in one rank.
+    In `text`, each writer's segments are joined by single spaces, and a newline separates the writers. So a pattern
+    sees the same text whether the log was wrapped, flattened or interleaved, and `.` stays within one rank.
     """
 
     def __init__(self, excerpt: Excerpt) -> None:
@@ -34,23 +35,26 @@ class Passage:
         self._starts = _starts(self._grouped)
 
     def locate(self, position: int) -> tuple[Segment, int]:
-        """The segment that holds a position of `text`, and the column in it."""
+        """Returns the segment that holds a position of `text`, and the column in it."""
         index = bisect_right(self._starts, position) - 1
         return self._grouped[index], position - self._starts[index]
 
     def around(self, segment: Segment, column: int) -> str:
-        """What every writer wrote shortly before and after a place. C++ stack dumps add nothing to the distance."""
+        """Returns what every writer wrote shortly before and after a place.
+
+        C++ stack dumps add nothing to the distance.
+        """
         text, starts = self._as_written
         position = starts[segment.order[1]] + column
         start, end = position - NEAR_CHARACTERS, position + NEAR_CHARACTERS
         frames = self._native_frames
         following = bisect_left(frames, (position, 0))
         for first, last in frames[following:]:
-            if first >= end or end - position > _FARTHEST_CHARACTERS:
+            if first >= end or end - position > _MAX_NEAR_CHARACTERS:
                 break
             end += last - first
         for first, last in reversed(frames[:following]):
-            if last <= start or position - start > _FARTHEST_CHARACTERS:
+            if last <= start or position - start > _MAX_NEAR_CHARACTERS:
                 break
             start -= last - first
         return text[max(0, start) : end]

@@ -1,4 +1,4 @@
-"""The labels and time stamps that launchers, schedulers and people put before each line."""
+"""Recognises the labels and time stamps that launchers, schedulers and people put before each line."""
 
 import re
 
@@ -36,7 +36,7 @@ def prefix_length(line: str) -> int:
 
 
 def labels_in(prefix: str) -> tuple[str, ...]:
-    """The parts of a prefix that tell one writer from another."""
+    """Returns the parts of a prefix that tell one writer from another."""
     return tuple(_LABEL.findall(prefix)) if prefix else ()
 
 
@@ -47,6 +47,6 @@ def rank_in(prefix: str) -> int | None:
 
 
 def host_in(line: str) -> str | None:
-    """The host that Ray or pdsh put before a line."""
+    """Returns the host that Ray or pdsh put before a line."""
     match = _HOST.search(line[: prefix_length(line)])
     return match[1] or match[2] if match else None

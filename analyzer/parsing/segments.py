@@ -1,4 +1,4 @@
-"""Cuts lines into segments, each one message of one writer, and drops the source code that tracebacks echo.
+"""Cuts lines into segments, each one message of one writer, and drops the source code that tracebacks show.
 
 A message can start in mid-line: after a progress bar, inside another rank's line, or in a log pasted as one line.
 """
@@ -59,9 +59,10 @@ _ALIKE_KEPT = 4
 
 @dataclass(slots=True)
 class Segment:
-    """`order` sorts the segments of a log as they were written; `writer` is the same for those of one process.
+    """One message of one process.
 
-    `source` is the first line of code that a traceback echoes under a frame.
+    `order` sorts the segments of a log as they were written, and `writer` is the same for those of one process.
+    `source` is the first line of code that a traceback shows under a frame.
     """
 
     line: Line
@@ -75,7 +76,7 @@ class Segment:
 
 
 def message_start(text: str) -> int | None:
-    """Where the first exception, traceback or log record in a line begins."""
+    """Returns where the first exception, traceback or log record in a line begins."""
     match = _ANY_START.search(text)
     return match.start() if match else None
 
@@ -92,7 +93,7 @@ class Segmenter:
         labels, rank = labels_in(prefix), rank_in(prefix)
         if "╯ " in body:
             body = _FLATTENED_LISTING.sub("", body)
-        if not body.strip() or self._is_echo(labels, body):
+        if not body.strip() or self._is_source_line(labels, body):
             return
         first, *others = _pieces(body.strip())
         self._add_piece(line, first, labels, rank, starts_line=True)
@@ -115,7 +116,7 @@ class Segmenter:
                 # A time stamp in mid-line starts a new record.
                 self._add_piece(line, text, labels, rank, plain="record" if prefix and not inner else "text")
 
-    def _is_echo(self, labels: tuple[str, ...], body: str) -> bool:
+    def _is_source_line(self, labels: tuple[str, ...], body: str) -> bool:
         stripped = body.lstrip()
         if "╯ " in body.rstrip():
             return False

@@ -1,10 +1,10 @@
-"""Reads Python's exceptions from a passage, one writer at a time: plain, chained, nested, rich, loguru and IPython."""
+"""Reads Python's exceptions from an excerpt, one writer at a time: plain, chained, nested, rich, loguru and IPython."""
 
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ddp_watch.analyzer.parsing.parsed_excerpt import Passage
+from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 from ddp_watch.analyzer.parsing.segments import FRAME, Segment
 
 _LIBRARY = re.compile(
@@ -132,9 +132,9 @@ def _frame(segment: Segment) -> Frame:
     return Frame(file, int(line), "".join(function), segment.source)
 
 
-def read_exceptions(passage: Passage) -> list[Raised]:
+def read_exceptions(parsed: ParsedExcerpt) -> list[Raised]:
     found = []
-    for segments in passage.by_writer.values():
+    for segments in parsed.by_writer.values():
         reader = _Reader()
         for segment in segments:
             reader.read(segment)

@@ -9,11 +9,11 @@ import regex
 
 class AnchorFinder(Protocol):
     def present(self, block: bytes) -> list[bytes]:
-        """The anchors that occur in the block, sorted."""
+        """Returns the anchors that occur in the block, sorted."""
 
 
 class HyperscanFinder:
-    """One pass for all anchors. Each is reported once, so a block full of hits costs no more than a clean one."""
+    """Finds all anchors in one pass. Each is reported once, so a block full of hits costs no more than a clean one."""
 
     def __init__(self, anchors: Sequence[bytes]) -> None:
         import hyperscan
@@ -36,7 +36,7 @@ class HyperscanFinder:
 
 
 class PortableFinder:
-    """The same answers where Hyperscan has no wheel."""
+    """Finds the same anchors more slowly, on systems for which Hyperscan has no wheel."""
 
     def __init__(self, anchors: Sequence[bytes]) -> None:
         self._patterns = {anchor: regex.compile(regex.escape(anchor)) for anchor in sorted(set(anchors))}

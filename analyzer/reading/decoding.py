@@ -1,4 +1,4 @@
-"""Brings a saved log to bytes in which ASCII is ASCII, which is all that scanning needs."""
+"""Converts a saved log to bytes in which each ASCII character is one byte, so that anchors can be found."""
 
 import codecs
 
@@ -36,6 +36,7 @@ def _wide_encoding(head: bytes) -> str | None:
 
 
 def is_binary(head: bytes) -> bool:
+    """Returns whether the first bytes of a file show that it is not text."""
     if head.startswith(_BINARY_MAGIC) or head[257:263] in (b"ustar\0", b"ustar "):
         return True
     if encoding := _wide_encoding(head):
@@ -64,7 +65,7 @@ class Transcoder:
         return _without_nuls(self._decoder.decode(chunk).encode() if self._decoder else chunk)
 
     def held_back(self) -> bytes:
-        """The start of a log that is still too short for `convert` to settle its encoding."""
+        """Returns the start of a log that is still too short for `convert` to tell its encoding."""
         head = self._head or b""
         encoding = _wide_encoding(head)
         return _without_nuls(codecs.decode(head, encoding, "replace").encode() if encoding else head)

@@ -20,7 +20,7 @@ RADIUS = 8 * 1024
 _EDGE_BYTES = 4 * 1024
 _FIRST_KEPT = 12
 _LAST_KEPT = 4
-_LOOKED_AT_PER_BLOCK = 64
+_MAX_HITS_PER_BLOCK = 64
 _WORDING_BYTES = 120
 
 
@@ -67,7 +67,7 @@ class ExcerptCollector:
                 del self._buffer[:passed]
 
     def excerpts(self, unfed: bytes = b"") -> list[Excerpt]:
-        """The excerpts so far, in order and disjoint, as if the log ended with `unfed`. Feeding may go on."""
+        """Returns the excerpts so far, in order and disjoint, as if the log ended with `unfed`. Feeding may go on."""
         window = bytes(self._buffer) + unfed
         if self._offset == 0 and b"\n" not in window:
             window = window.replace(b"\r", b"\n")
@@ -106,7 +106,7 @@ class ExcerptCollector:
 
 
 def _new_wordings(window: bytes, anchor: bytes, start: int, end: int, seen: set[bytes]) -> Iterator[int]:
-    for _ in range(_LOOKED_AT_PER_BLOCK):
+    for _ in range(_MAX_HITS_PER_BLOCK):
         if len(seen) >= _FIRST_KEPT or (hit := window.find(anchor, start, end)) < 0:
             return
         wording = window[hit : hit + _WORDING_BYTES].partition(b"\n")[0].translate(None, b"0123456789")

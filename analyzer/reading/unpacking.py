@@ -24,7 +24,7 @@ else:
     from backports import zstd
 
 # Training logs shrink 5 to 50 times, and gzip shrinks even one repeated line less than this.
-MOST_EXPANSION = 1000
+MAX_EXPANSION = 1000
 _ALWAYS_ALLOWED_BYTES = 256 << 20
 _READ_BYTES = 256 * 1024
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
@@ -33,13 +33,13 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ\0": lzma.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
 }
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     *(EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile),
     # tarfile and zipfile trust many fields of a header. RuntimeError covers an unknown version and endless nesting.
     *(ValueError, IndexError, OverflowError, RuntimeError, struct.error),
 )
-_MOST_EMPTY_READS = 8
-_LATEST_TIME = 2**35
+_MAX_EMPTY_READS = 8
+_MAX_TIMESTAMP = 2**35
 
 
 class ExpansionError(UnreadableLogError):
@@ -56,7 +56,7 @@ class Entry:
 
 
 class _Stream(io.RawIOBase):
-    """Lets its first bytes be looked at, though a pipe cannot seek, and tells `count` how much is read."""
+    """Wraps a source so that its first bytes can be inspected even in a pipe, and reports each read to `count`."""
 
     def __init__(self, source: Any, count: Callable[[int], None]) -> None:
         self._source, self._count = source, count
@@ -77,7 +77,7 @@ class _Stream(io.RawIOBase):
 
 
 class _TarSource:
-    """tarfile skips a member by reading for as long as its header says, even exabytes past the end."""
+    """Raises at the end of the data. tarfile would otherwise read on for as long as a damaged header says."""
 
     def __init__(self, stream: _Stream) -> None:
         self._stream = stream
@@ -85,15 +85,18 @@ class _TarSource:
 
     def read(self, size: int) -> bytes:
         data = self._stream.read(size)
-        self._empty_reads += not data
-        if self._empty_reads > _MOST_EMPTY_READS:
+        if not data:
+            self._empty_reads += 1
+        if self._empty_reads > _MAX_EMPTY_READS:
             raise EOFError("unexpected end of data")
         return data
 
 
-class _Budget:
-    def __init__(self, name: str, most: float) -> None:
-        self._name, self._most = name, most
+class _ExpansionLimit:
+    """Counts packed and unpacked bytes, and refuses an input that expands too much."""
+
+    def __init__(self, name: str, max_ratio: float) -> None:
+        self._name, self._max_ratio = name, max_ratio
         self.packed = self._expanded = 0
 
     def pack(self, count: int) -> None:
@@ -101,31 +104,31 @@ class _Budget:
 
     def expand(self, count: int) -> None:
         self._expanded += count
-        if self._expanded > max(_ALWAYS_ALLOWED_BYTES, self._most * self.packed):
-            raise ExpansionError(f"{self._name}: refused, since it expands more than {self._most:g} times")
+        if self._expanded > max(_ALWAYS_ALLOWED_BYTES, self._max_ratio * self.packed):
+            raise ExpansionError(f"{self._name}: refused, since it expands more than {self._max_ratio:g} times")
 
 
 @contextlib.contextmanager
-def _naming_damage(name: str) -> Iterator[None]:
+def _reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
     except UnreadableLogError:
         raise
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         # bzip2 reports damage as an OSError without a number, and a zip file's bad offset is an invalid argument.
         if getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise
         raise UnreadableLogError(f"{name}: truncated or damaged ({error})") from None
 
 
-def _decompressed(stream: _Stream, budget: _Budget) -> _Stream:
+def _decompressed(stream: _Stream, limit: _ExpansionLimit) -> _Stream:
     opener = next((opener for magic, opener in _COMPRESSIONS.items() if stream.head.startswith(magic)), None)
-    return _Stream(opener(stream), budget.expand) if opener else stream
+    return _Stream(opener(stream), limit.expand) if opener else stream
 
 
-def _chunks(stream: _Stream, name: str, budget: _Budget | None = None) -> Iterator[bytes]:
-    with _naming_damage(name):
-        stream = _decompressed(stream, budget) if budget else stream
+def _chunks(stream: _Stream, name: str, limit: _ExpansionLimit | None = None) -> Iterator[bytes]:
+    with _reporting_damage(name):
+        stream = _decompressed(stream, limit) if limit else stream
         if is_binary(stream.head):
             raise BinaryLogError(f"{name}: a binary file, not a log")
         while chunk := stream.read(_READ_BYTES):
@@ -133,26 +136,26 @@ def _chunks(stream: _Stream, name: str, budget: _Budget | None = None) -> Iterat
 
 
 def read_log(source: BinaryIO, name: str) -> Iterator[bytes]:
-    """The chunks of one log, which may be compressed. Raises `UnreadableLogError`, which names it."""
-    budget = _Budget(name, MOST_EXPANSION)
-    return _chunks(_Stream(source, budget.pack), name, budget)
+    """Returns the chunks of one log, which may be compressed. Raises `UnreadableLogError`, which names it."""
+    limit = _ExpansionLimit(name, MAX_EXPANSION)
+    return _chunks(_Stream(source, limit.pack), name, limit)
 
 
-def read_entries(source: BinaryIO, name: str, most_expansion: float = MOST_EXPANSION) -> Iterator[Entry]:
-    """The input itself, or the files in it. An archive within an archive is binary, like any other."""
-    budget = _Budget(name, most_expansion)
-    with _naming_damage(name):
-        stream = _decompressed(_Stream(source, budget.pack), budget)
+def read_entries(source: BinaryIO, name: str, max_expansion: float = MAX_EXPANSION) -> Iterator[Entry]:
+    """Yields the input itself, or the files in it. An archive within an archive is binary, like any other."""
+    limit = _ExpansionLimit(name, max_expansion)
+    with _reporting_damage(name):
+        stream = _decompressed(_Stream(source, limit.pack), limit)
         # Checkpoints are zip files too, so here the name must agree.
         if stream.head.startswith(b"PK") and name.lower().endswith(".zip") and source.seekable():
-            yield from _zip_entries(source, name, budget)
+            yield from _zip_entries(source, name, limit)
         elif stream.head[257:263] in (b"ustar\0", b"ustar "):
-            yield from _tar_entries(stream, name, budget)
+            yield from _tar_entries(stream, name, limit)
         else:
             yield Entry("", None, _chunks(stream, name))
 
 
-def _tar_entries(stream: _Stream, name: str, budget: _Budget) -> Iterator[Entry]:
+def _tar_entries(stream: _Stream, name: str, limit: _ExpansionLimit) -> Iterator[Entry]:
     archive: Any
     source: Any = _TarSource(stream)
     with tarfile.open(fileobj=source, mode="r|", errors="backslashreplace") as archive:
@@ -160,27 +163,29 @@ def _tar_entries(stream: _Stream, name: str, budget: _Budget) -> Iterator[Entry]
             archive.members.clear()
             if member.isfile():
                 # Only a sparse file is larger than what was read for it.
-                content = _Stream(archive.extractfile(member), budget.expand if member.issparse() else lambda _: None)
-                modified = member.mtime if 0 <= member.mtime < _LATEST_TIME else None
-                yield Entry(member.name, modified, _chunks(content, f"{name}::{member.name}", budget))
+                content = _Stream(archive.extractfile(member), limit.expand if member.issparse() else lambda _: None)
+                modified = member.mtime if 0 <= member.mtime < _MAX_TIMESTAMP else None
+                yield Entry(member.name, modified, _chunks(content, f"{name}::{member.name}", limit))
 
 
-def _zip_entries(source: BinaryIO, name: str, budget: _Budget) -> Iterator[Entry]:
-    budget.packed = source.seek(0, io.SEEK_END)
+def _zip_entries(source: BinaryIO, name: str, limit: _ExpansionLimit) -> Iterator[Entry]:
+    limit.packed = source.seek(0, io.SEEK_END)
     with zipfile.ZipFile(source) as archive:
-        budget.expand(sum(member.file_size for member in archive.infolist()))  # No more than this is ever read.
+        limit.expand(sum(member.file_size for member in archive.infolist()))  # No more than this is ever read.
         for member in archive.infolist():
             if not member.filename.endswith("/"):  # is_dir fails on an empty name.
                 modified = time.mktime((*member.date_time, 0, 0, -1))
-                yield Entry(member.filename, modified, _zip_chunks(archive, member, name, budget))
+                yield Entry(member.filename, modified, _zip_chunks(archive, member, name, limit))
 
 
-def _zip_chunks(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, budget: _Budget) -> Iterator[bytes]:
+def _zip_chunks(
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, limit: _ExpansionLimit
+) -> Iterator[bytes]:
     name = f"{name}::{member.filename}"
-    with _naming_damage(name):
+    with _reporting_damage(name):
         try:
             content = archive.open(member)
         except (RuntimeError, NotImplementedError):
             raise UnreadableLogError(f"{name}: encrypted, or compressed by an unknown method") from None
         with content:
-            yield from _chunks(_Stream(content, lambda _: None), name, budget)
+            yield from _chunks(_Stream(content, lambda _: None), name, limit)

@@ -16,19 +16,19 @@ import click
 from ddp_watch.analyzer.diagnosing.catalog import load_catalog
 from ddp_watch.analyzer.redact import redact
 from ddp_watch.batch.inputs import LogInput
-from ddp_watch.batch.work import Method, Outcome, diagnose_batch, fingerprint
+from ddp_watch.batch.work import Outcome, TriageSettings, diagnose_batch, fingerprint
 from ddp_watch.extras import how_to_install
 
 Batch = Sequence[LogInput]
 Results = Iterator[tuple[Batch, list[Outcome]]]
 
-_MOST_FILES, _MOST_BYTES = 100, 16 << 20
+_MAX_FILES, _MAX_BYTES = 100, 16 << 20
 _CONNECT_SECONDS = 15
 _LOADED: dict[tuple[Path, ...], str] = {}  # On a Dask worker, the fingerprint that its rules were loaded under.
 
 
 def usable_cores() -> int:
-    """Under Slurm or taskset, fewer than the machine has."""
+    """Returns how many cores this process may use. Under Slurm or taskset, that is fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -36,7 +36,7 @@ def make_batches(logs: Sequence[LogInput]) -> list[Batch]:
     batches: list[list[LogInput]] = []
     size = 0
     for log in logs:
-        if not batches or len(batches[-1]) == _MOST_FILES or size + log.size > _MOST_BYTES:
+        if not batches or len(batches[-1]) == _MAX_FILES or size + log.size > _MAX_BYTES:
             batches.append([])
             size = 0
         batches[-1].append(log)
@@ -44,29 +44,30 @@ def make_batches(logs: Sequence[LogInput]) -> list[Batch]:
     return list(batches)
 
 
-def in_this_process(batches: Sequence[Batch], method: Method) -> Results:
-    return (([log], diagnose_batch([log], method)) for batch in batches for log in batch)
+def in_this_process(batches: Sequence[Batch], settings: TriageSettings) -> Results:
+    return (([log], diagnose_batch([log], settings)) for batch in batches for log in batch)
 
 
 @contextlib.contextmanager
-def on_cores(batches: Sequence[Batch], method: Method, cores: int) -> Iterator[Results]:
+def on_cores(batches: Sequence[Batch], settings: TriageSettings, cores: int) -> Iterator[Results]:
     if min(cores, len(batches)) <= 1:
-        yield in_this_process(batches, method)
+        yield in_this_process(batches, settings)
         return
     pool = ProcessPoolExecutor(min(cores, len(batches)), initializer=_start_worker)
-    futures = {pool.submit(diagnose_batch, batch, method): batch for batch in batches}
+    futures = {pool.submit(diagnose_batch, batch, settings): batch for batch in batches}
 
     def results() -> Results:
         for future in as_completed(futures):
             batch = futures.pop(future)
             is_lost = isinstance(future.exception(), BrokenProcessPool)
-            yield batch, _lost(batch, "a worker process was killed") if is_lost else future.result()
+            yield batch, _not_read(batch, "a worker process was killed") if is_lost else future.result()
 
     try:
         yield results()
     finally:
-        for worker in multiprocessing.active_children() if futures else ():
-            worker.kill()  # It may be gigabytes from the end of its file.
+        if futures:
+            for worker in multiprocessing.active_children():
+                worker.kill()  # It may be gigabytes from the end of its file.
         pool.shutdown(cancel_futures=True)
 
 
@@ -82,13 +83,13 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _lost(batch: Batch, reason: str) -> list[Outcome]:
+def _not_read(batch: Batch, reason: str) -> list[Outcome]:
     return [Outcome(problems=[f"{log.path}: not read, since {reason}"], is_final=False) for log in batch]
 
 
 @contextlib.contextmanager
-def on_dask(batches: Sequence[Batch], method: Method, address: str) -> Iterator[Results]:
-    """Dask itself runs a lost worker's batches again elsewhere."""
+def on_dask(batches: Sequence[Batch], settings: TriageSettings, address: str) -> Iterator[Results]:
+    """Runs the batches on a Dask cluster. Dask itself repeats the batches of a worker that is lost."""
     try:
         import distributed
     except ImportError:
@@ -102,8 +103,10 @@ def on_dask(batches: Sequence[Batch], method: Method, address: str) -> Iterator[
     with client:
         if not client.nthreads():
             click.echo("ddp-watch: waiting for a Dask worker", err=True)
-        expected = fingerprint(method)
-        futures = {client.submit(_on_worker, _Sealed(batch), method, expected, pure=False): batch for batch in batches}
+        expected = fingerprint(settings)
+        futures = {
+            client.submit(_on_worker, _OpaqueBatch(batch), settings, expected, pure=False): batch for batch in batches
+        }
 
         def results() -> Results:
             for future in distributed.as_completed(list(futures), loop=client.loop):
@@ -111,24 +114,24 @@ def on_dask(batches: Sequence[Batch], method: Method, address: str) -> Iterator[
                 try:
                     outcomes = future.result()
                 except Exception as error:
-                    outcomes = _lost(batch, f"its worker failed: {error}")
+                    outcomes = _not_read(batch, f"its worker failed: {error}")
                 yield batch, outcomes
 
         yield results()
 
 
-class _Sealed:
+class _OpaqueBatch:
     """Keeps Dask from searching every input for tasks of its own."""
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
 
 
-def _on_worker(sealed: _Sealed, method: Method, expected: str) -> list[Outcome]:
+def _on_worker(opaque: _OpaqueBatch, settings: TriageSettings, expected: str) -> list[Outcome]:
     fingerprint.cache_clear()  # The worker outlives the rule files.
-    if fingerprint(method) != expected:
-        return _lost(sealed.batch, "its worker has other rules, or another version of ddp-watch")
-    if _LOADED.setdefault(method.rules, expected) != expected:
+    if fingerprint(settings) != expected:
+        return _not_read(opaque.batch, "its worker has other rules, or another version of ddp-watch")
+    if _LOADED.setdefault(settings.rules, expected) != expected:
         load_catalog.cache_clear()
-        _LOADED[method.rules] = expected
-    return diagnose_batch(sealed.batch, method)
+        _LOADED[settings.rules] = expected
+    return diagnose_batch(opaque.batch, settings)

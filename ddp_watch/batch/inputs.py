@@ -21,9 +21,10 @@ _RANK_FILE = re.compile(r"(.*[/\\]attempt_\d+)[/\\](\d+)[/\\](?:stdout\.log|stde
 
 @dataclass(frozen=True, slots=True)
 class LogInput:
-    """`path` is what to show, and `location` what to open. `stamp` changes with the content; None where unknown.
+    """One input to diagnose.
 
-    `named` is false for a file that was only found in a folder. `parts` are the files of one job's ranks.
+    `path` is what to show, and `location` what to open. `stamp` changes with the content, and is None where that is
+    unknown. `named` is false for a file that was only found in a folder. `parts` are the files of one job's ranks.
     `identity` stays with a local file when it is renamed.
     """
 
@@ -39,7 +40,7 @@ class LogInput:
 
 @dataclass(frozen=True)
 class Selection:
-    """A glob matches a file's name, or the end of its path below the folder or archive."""
+    """Chooses files by glob. A glob matches a file's name, or the end of its path below the folder or archive."""
 
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -60,34 +61,36 @@ def is_url(path: str) -> bool:
     return _URL.match(path) is not None and not os.path.exists(path)
 
 
-def find_logs(paths: Iterable[str], selection: Selection, complain: Callable[[str], None]) -> Iterator[LogInput]:
-    """Each path in the order given, and a folder's files sorted by name, without hidden ones."""
+def find_logs(paths: Iterable[str], selection: Selection, report_problem: Callable[[str], None]) -> Iterator[LogInput]:
+    """Yields each path in the order given, and a folder's files sorted by name, without hidden ones."""
     for path in dict.fromkeys(paths):
         if path == STANDARD_INPUT:
             yield LogInput(path, path)
         elif is_url(path):
-            yield from _find_remote(path, selection, complain)
+            yield from _find_remote(path, selection, report_problem)
         elif os.path.isdir(path):
-            yield from _walk(path, selection, complain)
+            yield from _walk(path, selection, report_problem)
         else:
-            yield from _local(path, True, complain)
+            yield from _local(path, True, report_problem)
 
 
-def _walk(root: str, selection: Selection, complain: Callable[[str], None]) -> Iterator[LogInput]:
+def _walk(root: str, selection: Selection, report_problem: Callable[[str], None]) -> Iterator[LogInput]:
     excluding = replace(selection, include=())
-    for folder, folders, files in os.walk(root, onerror=lambda error: complain(f"{error.filename}: {error.strerror}")):
+    for folder, folders, files in os.walk(
+        root, onerror=lambda error: report_problem(f"{error.filename}: {error.strerror}")
+    ):
         below, shown = folder[len(root) :], os.path.normpath(folder)
         folders[:] = sorted(name for name in folders if excluding.admits(f"{below}/{name}"))
         for name in sorted(files):
             if selection.admits(f"{below}/{name}"):
-                yield from _local(name if shown == "." else os.path.join(shown, name), False, complain)
+                yield from _local(name if shown == "." else os.path.join(shown, name), False, report_problem)
 
 
-def _local(path: str, named: bool, complain: Callable[[str], None]) -> Iterator[LogInput]:
+def _local(path: str, named: bool, report_problem: Callable[[str], None]) -> Iterator[LogInput]:
     try:
         status = os.stat(path)
     except OSError as error:
-        complain(f"{path}: {error.strerror}")
+        report_problem(f"{path}: {error.strerror}")
         return
     if stat.S_ISREG(status.st_mode):
         stamp = f"{status.st_size}:{status.st_mtime_ns}"
@@ -97,7 +100,7 @@ def _local(path: str, named: bool, complain: Callable[[str], None]) -> Iterator[
         yield LogInput(path, path)
 
 
-def _find_remote(url: str, selection: Selection, complain: Callable[[str], None]) -> Iterator[LogInput]:
+def _find_remote(url: str, selection: Selection, report_problem: Callable[[str], None]) -> Iterator[LogInput]:
     try:
         from fsspec.core import url_to_fs
 
@@ -109,13 +112,14 @@ def _find_remote(url: str, selection: Selection, complain: Callable[[str], None]
     except Exception as error:  # Each file system has errors of its own.
         lacks_fsspec = isinstance(error, ImportError) and str(error.name).startswith("fsspec")
         hint = f"; URLs need: {how_to_install('dask')}" if lacks_fsspec else ""
-        complain(redact(f"{url}: {error}{hint}"))
+        report_problem(redact(f"{url}: {error}{hint}"))
         return
     first, separator, inner = url.partition("::")
+    folder = first if first.endswith("/") else f"{first}/"
     for name, info in sorted(found.items()):
         below = name[len(root) :].lstrip("/")
         if named or selection.admits(below):
-            location = url if named else f"{first}{'/' * (not first.endswith('/'))}{below}{separator}{inner}"
+            location = url if named else f"{folder}{below}{separator}{inner}"
             modified, version = _time_of(info), info.get("ETag") or info.get("etag")
             stamp = f"{info.get('size')}:{version or modified}" if version or modified else None
             yield LogInput(redact(location), location, named, info.get("size") or 0, modified, stamp)

@@ -13,7 +13,7 @@ from ddp_watch.render_diagnosis import printable, render_diagnosis
 
 Row = dict[str, Any]
 
-_MOST_IN_FULL = 10
+_MAX_IN_FULL = 10
 _COLUMNS = ("path", "cause", "confidence", "signature", "summary", "rank", "host", "modified", "evidence", "advice")
 
 
@@ -47,12 +47,14 @@ class Csv:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+    """Returns a cell that a spreadsheet will show as text, even if it starts like a formula."""
+    if cell.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{printable(cell)}"
+    return printable(cell)
 
 
 class Text:
-    """A few logs are shown in full, and many only in sum."""
+    """Prints a few logs in full, and only a summary of many."""
 
     def __init__(self, *, each: bool) -> None:
         self._each = each
@@ -61,13 +63,15 @@ class Text:
     def add(self, row: Row) -> None:
         if self._each:
             echo(_in_full(row) + "\n")
-        elif len(self._held) < _MOST_IN_FULL:
+        elif len(self._held) < _MAX_IN_FULL:
             self._held.append(row)
 
     def finish(self, summary: Summary) -> None:
-        are_few = summary.total <= _MOST_IN_FULL
+        are_few = summary.total <= _MAX_IN_FULL
         if are_few and self._held:
-            echo("\n\n".join(map(_in_full, self._held)) + "\n" * (summary.total > 1))
+            echo("\n\n".join(map(_in_full, self._held)))
+            if summary.total > 1:
+                echo("")
         if summary.total > 1:
             echo(summary.render())
 

@@ -1,4 +1,4 @@
-"""The self-contained HTML page. Log text reaches it only as JSON, which its script sets as text."""
+"""Writes the self-contained HTML page. Log text reaches it only as JSON, which its script sets as text."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Triage's results in SQLite. docs/bulk-triage.md describes the tables."""
+"""Stores triage's results in SQLite. docs/bulk-triage.md describes the tables."""
 
 import contextlib
 import json
@@ -15,12 +15,9 @@ from ddp_watch.store.database import Schema, connect, writing
 _PLAIN = {"cause": str, "confidence": str, "signature": str, "summary": str, "rank": int, "host": str, "modified": str}
 _NESTED = ("evidence", "advice", "details", "consequences", "harmless")
 _ORDER = (
-    *("cause", "confidence", "signature", "summary", "evidence", "advice"),
-    "rank",
-    "host",
-    *_NESTED[2:],
-    "modified",
-)
+    "cause", "confidence", "signature", "summary", "evidence", "advice", "rank", "host", "details", "consequences",
+    "harmless", "modified",
+)  # fmt: skip
 
 
 def _create_tables(db: Database) -> None:
@@ -35,7 +32,10 @@ SCHEMA = Schema(0x44445754, [_create_tables])
 
 
 def _key(log: LogInput) -> str:
-    """SQLite cannot hold the lone surrogates that stand for a file name's undecodable bytes."""
+    """Returns an input's key in the database.
+
+    SQLite cannot hold the lone surrogates that stand for a file name's undecodable bytes.
+    """
     return (redact(log.location) if is_url(log.location) else log.location).encode(errors="backslashreplace").decode()
 
 
@@ -60,7 +60,7 @@ class Results:
         return outcome
 
     def save(self, logs: Sequence[LogInput], outcomes: Sequence[Outcome]) -> None:
-        """Each batch is a transaction of its own, so an interrupted run keeps what it had done."""
+        """Stores one batch in a transaction of its own, so that an interrupted run keeps what it had done."""
         run = self._db.conn.execute
         insert = f"INSERT INTO logs (input, member, {', '.join(_ORDER)}) VALUES ({', '.join('?' * (2 + len(_ORDER)))})"
         with writing(self._db):

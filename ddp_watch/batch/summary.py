@@ -1,4 +1,4 @@
-"""What keeps failing, where, since when, and which fix would save the most jobs."""
+"""Sums up many diagnoses: which causes recur, on which hosts, since when, and with which fix."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,10 +8,11 @@ from typing import Any
 
 from ddp_watch.analyzer.parsing.prefixes import prefix_length
 from ddp_watch.render_diagnosis import printable
+from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES
 
 _VARYING = re.compile(r"0x[0-9a-fA-F]+|\b[0-9a-f]{8,}\b|(?<![\w.])[\w.:~-]*[/\\][\w./\\-]+|\d+(?:\.\d+)*")
-_MOST_HOSTS, _MOST_ERRORS, _ERROR_WIDTH = 5, 10, 160
+_MAX_HOSTS, _MAX_ERRORS, _ERROR_WIDTH = 5, 10, 160
 
 
 @dataclass
@@ -28,8 +29,10 @@ class Tally:
         self.example = self.example or row["path"]
         if when := row["modified"]:
             self.first, self.last = min(self.first or when, when), max(self.last or when, when)
-        self.hosts.update(filter(None, [row["host"]]))
-        self.advice.update(row["advice"][:1])
+        if row["host"]:
+            self.hosts[row["host"]] += 1
+        if row["advice"]:
+            self.advice[row["advice"][0]] += 1
 
     @property
     def fix(self) -> str:
@@ -37,7 +40,7 @@ class Tally:
 
 
 def last_error(row: dict[str, Any]) -> str:
-    """Without its numbers, paths and prefixes, so that logs which ended the same way fall together."""
+    """Returns a log's last error without numbers, paths and prefixes, so that similar logs form one group."""
     text = row["details"].get("exception") or next((item["text"] for item in row["evidence"]), row["summary"])
     return _VARYING.sub("#", text[prefix_length(text) :])[:_ERROR_WIDTH]
 
@@ -50,9 +53,9 @@ class Summary:
 
     def add(self, row: dict[str, Any]) -> None:
         self.total += 1
-        if row["cause"] != "none":
+        if row["cause"] != causes.NONE:
             self._causes[row["cause"]].add(row)
-        if row["cause"] == "unknown":
+        if row["cause"] == causes.UNKNOWN:
             self._unknown[last_error(row)].add(row)
 
     @property
@@ -61,7 +64,7 @@ class Summary:
 
     @property
     def unknown(self) -> list[tuple[str, Tally]]:
-        return _ranked(self._unknown)[:_MOST_ERRORS]
+        return _ranked(self._unknown)[:_MAX_ERRORS]
 
     def render(self) -> str:
         return "\n".join(map(printable, self._lines()))
@@ -71,9 +74,9 @@ class Summary:
         yield f"{failed} of {self.total} logs show a failure."
         for cause, tally in self.causes:
             seen = f", {tally.first[:10]} to {tally.last[:10]}" if tally.first and tally.last else ""
-            automatic = "; `ddp-watch --` has a fix" * (CAUSES[cause].response in ("safe", "slower"))
+            automatic = "; `ddp-watch --` has a fix" if CAUSES[cause].response in ("safe", "slower") else ""
             yield from ("", f"{tally.count:6}  {cause} ({tally.count / failed:.0%}{seen}{automatic})")
-            if hosts := [f"{host} ({count})" for host, count in tally.hosts.most_common(_MOST_HOSTS) if count > 1]:
+            if hosts := [f"{host} ({count})" for host, count in tally.hosts.most_common(_MAX_HOSTS) if count > 1]:
                 yield f"        hosts: {', '.join(hosts)}"
             yield f"        fix:   {tally.fix}"
             yield f"        as in: {tally.example}"

@@ -1,4 +1,4 @@
-"""Runs a triage: what the database does not already hold is diagnosed, and all comes out in the order of the inputs."""
+"""Runs a triage: diagnoses what the database does not hold yet, and yields the results in the order of the inputs."""
 
 import contextlib
 import itertools
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ddp_watch.batch import executors
 from ddp_watch.batch.inputs import LogInput, is_url
-from ddp_watch.batch.work import Method, Outcome, fingerprint
+from ddp_watch.batch.work import Outcome, TriageSettings, fingerprint
 
 if TYPE_CHECKING:
     from ddp_watch.batch.results import Results
@@ -19,23 +19,31 @@ _BAR_FROM_BYTES = 200 << 20
 
 
 def run_triage(
-    logs: Sequence[LogInput], method: Method, *, database: Path | None, cores: int, scheduler: str | None, bar: bool
+    logs: Sequence[LogInput],
+    settings: TriageSettings,
+    *,
+    database: Path | None,
+    cores: int,
+    scheduler: str | None,
+    bar: bool,
 ) -> Generator[tuple[LogInput, Outcome], None, None]:
     with contextlib.ExitStack() as stack:
         stored: Results | None = None
         if database is not None:
             from ddp_watch.batch.results import open_results
 
-            stored = stack.enter_context(open_results(database, fingerprint(method)))
+            stored = stack.enter_context(open_results(database, fingerprint(settings)))
         known = stored.unchanged(logs) if stored else set()
         wanted = [log for log in logs if log not in known]
         # A pipe can be read only by this process.
         pipes = [log for log in wanted if log.modified is None and not is_url(log.location)]
         batches = executors.make_batches([log for log in wanted if log not in pipes] if pipes else wanted)
-        spread = (
-            executors.on_dask(batches, method, scheduler) if scheduler else executors.on_cores(batches, method, cores)
+        executor = (
+            executors.on_dask(batches, settings, scheduler)
+            if scheduler
+            else executors.on_cores(batches, settings, cores)
         )
-        results = itertools.chain(stack.enter_context(spread), executors.in_this_process([pipes], method))
+        results = itertools.chain(stack.enter_context(executor), executors.in_this_process([pipes], settings))
         advance = stack.enter_context(_progress(sum(map(_weight, wanted)) if bar else 0))
         done: dict[LogInput, Outcome] = {}
         for log in logs:

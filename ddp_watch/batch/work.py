@@ -22,19 +22,19 @@ from ddp_watch.signatures import loader
 
 
 @dataclass(frozen=True)
-class Method:
+class TriageSettings:
     """All that a diagnosis depends on besides the log."""
 
     rules: tuple[Path, ...]
     selection: Selection
-    most_expansion: float
+    max_expansion: float
 
 
 @cache
-def fingerprint(method: Method) -> str:
-    """Changes with the rules, the analyzer's code, or a setting."""
-    digest = hashlib.sha256(repr((method.selection, method.most_expansion)).encode())
-    for folder in (Path(loader.__file__).parent, Path(stream.__file__).parent, *method.rules):
+def fingerprint(settings: TriageSettings) -> str:
+    """Returns a hash that changes with the rules, the analyzer's code, or a setting."""
+    digest = hashlib.sha256(repr((settings.selection, settings.max_expansion)).encode())
+    for folder in (Path(loader.__file__).parent, Path(stream.__file__).parent, *settings.rules):
         for file in sorted([*folder.rglob("*.toml"), *folder.rglob("*.py")]):
             digest.update(file.read_bytes())
     return digest.hexdigest()[:16]
@@ -42,9 +42,10 @@ def fingerprint(method: Method) -> str:
 
 @dataclass(slots=True)
 class Outcome:
-    """What came of one input. Each of `logs` is a member's name and its diagnosis as JSON, which is compact to hold.
+    """The result for one input.
 
-    `is_final` is false where reading it again might go better.
+    Each of `logs` is a member's name and its diagnosis as JSON, which takes little memory. `is_final` is false where
+    reading the input again might succeed.
     """
 
     logs: list[tuple[str, str]] = field(default_factory=list)
@@ -54,23 +55,23 @@ class Outcome:
 
 
 def rows_of(log: LogInput, outcome: Outcome) -> Iterator[dict[str, Any]]:
-    """The form that `triage --json` prints."""
+    """Yields an outcome's diagnoses in the form that `triage --json` prints."""
     for member, diagnosis in outcome.logs:
         yield {"path": f"{log.path}::{member}" if member else log.path, **json.loads(diagnosis)}
 
 
-def diagnose_batch(logs: Sequence[LogInput], method: Method) -> list[Outcome]:
-    return [_diagnose(log, method) for log in logs]
+def diagnose_batch(logs: Sequence[LogInput], settings: TriageSettings) -> list[Outcome]:
+    return [_diagnose(log, settings) for log in logs]
 
 
-def _diagnose(log: LogInput, method: Method) -> Outcome:
+def _diagnose(log: LogInput, settings: TriageSettings) -> Outcome:
     outcome = Outcome()
-    Analyzer(method.rules)  # A bad rule file is the user's to hear of, not one log's problem.
+    Analyzer(settings.rules)  # A bad rule file must end the run, and not be reported as one log's problem.
     try:
         if log.parts:
-            outcome.logs.append(("", _as_json(_diagnose_job(log, method), log.modified)))
+            outcome.logs.append(("", _as_json(_diagnose_job(log, settings), log.modified)))
         else:
-            _diagnose_entries(log, method, outcome)
+            _diagnose_entries(log, settings, outcome)
     except UnreadableLogError as error:
         outcome.problems.append(str(error))
     except Exception as error:  # One input, whatever is wrong with it or its file system, must not end the rest.
@@ -94,14 +95,14 @@ def _open(log: LogInput) -> Iterator[BinaryIO]:
             yield local
 
 
-def _diagnose_entries(log: LogInput, method: Method, outcome: Outcome) -> None:
+def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome) -> None:
     with _open(log) as source:
         name = "standard input" if log.path == STANDARD_INPUT else log.path
-        for entry in read_entries(source, name, method.most_expansion):
-            if entry.member and not method.selection.admits(entry.member):
+        for entry in read_entries(source, name, settings.max_expansion):
+            if entry.member and not settings.selection.admits(entry.member):
                 continue
             try:
-                diagnosis = _analyse(entry.chunks, method)
+                diagnosis = _analyse(entry.chunks, settings)
             except ExpansionError:
                 raise
             except BinaryLogError:
@@ -112,14 +113,14 @@ def _diagnose_entries(log: LogInput, method: Method, outcome: Outcome) -> None:
                 outcome.logs.append((entry.member, _as_json(diagnosis, entry.modified or log.modified)))
 
 
-def _analyse(chunks: Iterable[bytes], method: Method) -> dict[str, Any]:
-    analyzer = Analyzer(method.rules)
+def _analyse(chunks: Iterable[bytes], settings: TriageSettings) -> dict[str, Any]:
+    analyzer = Analyzer(settings.rules)
     for chunk in chunks:
         analyzer.feed(chunk)
     return analyzer.finish().to_dict()
 
 
-def _diagnose_job(log: LogInput, method: Method) -> dict[str, Any]:
+def _diagnose_job(log: LogInput, settings: TriageSettings) -> dict[str, Any]:
     """Reads the ranks' files as one log, labelled as `torchrun --tee` would. Evidence names its own file."""
     first_lines: list[int] = []
 
@@ -136,7 +137,7 @@ def _diagnose_job(log: LogInput, method: Method) -> dict[str, Any]:
             line += 1
             yield b"\n"
 
-    diagnosis = _analyse(chunks(), method)
+    diagnosis = _analyse(chunks(), settings)
     for item in diagnosis["evidence"]:
         index = max(bisect_right(first_lines, item["line"]) - 1, 0)
         item.update(line=item["line"] - first_lines[index] + 1, file=log.parts[index].location[len(log.location) + 1 :])

@@ -66,8 +66,10 @@ def show(name: str) -> None:
 
 def _rule_lines(rule: Rule) -> Iterator[tuple[str, str]]:
     for name, value in rule.model_dump(exclude={"advice", "values"}).items():
-        for item in value if isinstance(value, tuple) else filter(None, [value]):
-            yield name, " ".join(item.split())
+        if isinstance(value, tuple):
+            yield from ((name, " ".join(item.split())) for item in value)
+        elif value:
+            yield name, " ".join(value.split())
     for name, constant in rule.values.items():
         yield "value", f"{name} = {constant}"
     yield from _advice_lines(rule.advice)
@@ -102,7 +104,7 @@ def test(paths: tuple[Path, ...]) -> int:
     for case in cases:
         diagnosis = case.diagnose(rule_folders=folders)
         unexercised -= {diagnosis.signature, *case.harmless}
-        if mismatches := list(case.mismatches(diagnosis, rules)):
+        if mismatches := list(case.mismatches(diagnosis, folders)):
             failures += 1
             click.echo(printable(f"FAIL {case.name}: {'; '.join(mismatches)}"))
     for rule_id in sorted(unexercised):

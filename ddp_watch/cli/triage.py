@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 from ddp_watch.analyzer.diagnosing.catalog import load_catalog
-from ddp_watch.analyzer.reading.unpacking import MOST_EXPANSION
+from ddp_watch.analyzer.reading.unpacking import MAX_EXPANSION
 from ddp_watch.batch import outputs
 from ddp_watch.batch.executors import usable_cores
 from ddp_watch.batch.inputs import Selection, find_logs, join_ranks
 from ddp_watch.batch.page import Page
 from ddp_watch.batch.summary import Summary
 from ddp_watch.batch.triage import run_triage
-from ddp_watch.batch.work import Method, rows_of
+from ddp_watch.batch.work import TriageSettings, rows_of
 from ddp_watch.cli.common import explaining_rule_errors, selection_options, warn
 from ddp_watch.settings import check_writable, load_settings
 
@@ -37,8 +37,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--max-expansion",
     type=click.IntRange(1),
     metavar="N",
-    default=MOST_EXPANSION,
-    help=f"Refuse an input that unpacks to over 256 MB and N times its size.  [default: {MOST_EXPANSION}]",
+    default=MAX_EXPANSION,
+    help=f"Refuse an input that unpacks to over 256 MB and N times its size.  [default: {MAX_EXPANSION}]",
 )
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 def triage(
@@ -68,18 +68,20 @@ def triage(
         raise click.UsageError("give either --json or --csv")
     if html is not None:
         check_writable(html, "the page")
-    method = Method(load_settings().rules, Selection(include, exclude), max_expansion)
+    settings = TriageSettings(load_settings().rules, Selection(include, exclude), max_expansion)
     with explaining_rule_errors():
-        load_catalog(method.rules)  # Once, before any worker is forked.
+        load_catalog(settings.rules)  # Once, before any worker is forked.
     problems: list[str] = []
-    found = find_logs(paths, method.selection, problems.append)
+    found = find_logs(paths, settings.selection, problems.append)
     own_files = {str(file.absolute()) for file in (html, db) if file}
     logs = [log for log in dict.fromkeys(join_ranks(found) if joins_ranks else found) if log.location not in own_files]
     output = outputs.JsonLines() if as_json else outputs.Csv() if as_csv else outputs.Text(each=each)
     summary, page, binaries = Summary(), Page(), 0
-    sinks = [output.add, summary.add, *[page.add] * (html is not None)]
+    sinks = [output.add, summary.add]
+    if html is not None:
+        sinks.append(page.add)
     has_bar = not ((as_json or as_csv or each) and sys.stdout.isatty())
-    results = run_triage(logs, method, database=db, cores=jobs or usable_cores(), scheduler=scheduler, bar=has_bar)
+    results = run_triage(logs, settings, database=db, cores=jobs or usable_cores(), scheduler=scheduler, bar=has_bar)
     with contextlib.closing(results):
         for log, outcome in results:
             problems += outcome.problems
@@ -104,7 +106,7 @@ def _conclude(problems: list[str], binaries: int, logs: int) -> int:
     for problem in problems:
         warn(problem)
     if binaries:
-        warn(f"skipped {binaries} binary file{'s' * (binaries > 1)}")
+        warn(f"skipped {binaries} binary {'file' if binaries == 1 else 'files'}")
     if not logs and not problems:
         warn("found no logs")
     return int(bool(problems))

@@ -11,7 +11,7 @@ def test_log_gets_its_expected_diagnosis(case):
     diagnosis = case.diagnose()
 
     assert case.origin in ("captured", "written")
-    assert list(case.mismatches(diagnosis, RULES)) == []
+    assert list(case.mismatches(diagnosis)) == []
     if case.cause != "none":
         assert diagnosis.advice
         assert diagnosis.evidence

@@ -23,7 +23,7 @@ NEED_LINES = {
     "timeouts/decoy-slow-compilation",
     "program/decoy-caught-and-skipped",
     "program/notebook",
-    "unexplained/survived-port-error-is-not-the-cause",
+    "unexplained/non-fatal-port-error-is-not-the-cause",
 }
 
 

@@ -12,18 +12,18 @@ class Follower:
         self.folder.mkdir()
 
     def start(self, *options):
-        with open(self._box.folder / "told", "ab") as told:
-            self.process = self._box.spawn(["ddp-watch", "tail", "--json", *options, "logs"], stdout=told)
+        with open(self._box.folder / "reported", "ab") as reported:
+            self.process = self._box.spawn(["ddp-watch", "tail", "--json", *options, "logs"], stdout=reported)
 
     def append(self, name, text):
         with open(self.folder / name, "a") as file:
             file.write(text)
 
     def _rows(self):
-        return [json.loads(line) for line in (self._box.folder / "told").read_text().split("\n")[:-1]]
+        return [json.loads(line) for line in (self._box.folder / "reported").read_text().split("\n")[:-1]]
 
-    def told(self):
-        """All that was told of what is written so far. Later failures in other files show that it has been read."""
+    def reported(self):
+        """Returns the failures reported so far. Later failures in other files show that all has been read."""
         for _ in range(3):
             self._fences += 1
             self.append(f"fence{self._fences}", NO_NCCL)
@@ -37,38 +37,38 @@ def tail(box):
     return Follower(box)
 
 
-def test_a_failure_is_told_once_and_a_later_one_too(tail):
+def test_a_failure_is_reported_once_and_a_later_one_too(tail):
     tail.start()
     tail.append("a.log", HEALTHY)
-    assert tail.told() == []
+    assert tail.reported() == []
     tail.append("a.log", OUT_OF_MEMORY)
-    assert tail.told() == [("a.log", "gpu-oom", 30)]
+    assert tail.reported() == [("a.log", "gpu-oom", 30)]
     tail.append("a.log", PEER_GONE)
-    assert len(tail.told()) == 1
+    assert len(tail.reported()) == 1
     tail.append("a.log", HEALTHY + OUT_OF_MEMORY)
-    assert tail.told()[1:] == [("a.log", "gpu-oom", 61)]
+    assert tail.reported()[1:] == [("a.log", "gpu-oom", 61)]
 
 
 @pytest.mark.parametrize("rotate", [shutil.move, shutil.copy], ids=["rename", "copy-and-truncate"])
 def test_rotation_repeats_nothing_and_loses_nothing(tail, rotate):
     tail.append("a.log", HEALTHY + OUT_OF_MEMORY)
     tail.start()
-    assert len(tail.told()) == 1
+    assert len(tail.reported()) == 1
     rotate(tail.folder / "a.log", tail.folder / "a.log.1")
     (tail.folder / "a.log").write_text(NO_NCCL)
-    assert tail.told()[1:] == [("a.log", "backend-unavailable", 1)]
+    assert tail.reported()[1:] == [("a.log", "backend-unavailable", 1)]
 
 
 def test_it_resumes_where_it_was_killed(tail):
     tail.append("a.log", OUT_OF_MEMORY)
     tail.append("b.log", HEALTHY)
     tail.start()
-    assert len(tail.told()) == 1
+    assert len(tail.reported()) == 1
     tail.process.kill()
     tail.process.wait()
     tail.append("b.log", NO_NCCL)
     tail.start()
-    assert tail.told()[1:] == [("b.log", "backend-unavailable", 30)]
+    assert tail.reported()[1:] == [("b.log", "backend-unavailable", 30)]
 
 
 def test_new_only_skips_what_was_there(box, tail):
@@ -76,4 +76,4 @@ def test_new_only_skips_what_was_there(box, tail):
     tail.start("--new-only")
     eventually(lambda: list((box.folder / "state/tail").glob("*.json")))
     tail.append("a.log", NO_NCCL)
-    assert tail.told() == [("a.log", "backend-unavailable", 2)]
+    assert tail.reported() == [("a.log", "backend-unavailable", 2)]
