@@ -18,8 +18,19 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/causes_page.py; edit the rules instead. -->
 
-Search this page for the words of your error. Each message is an excerpt from the corpus, so its ports, addresses and
-sizes will differ from yours. [Fixes](fixes.md) tells what `ddp-watch --` does about each cause by itself."""
+This page lists every cause that ddp-watch can name, the messages that show it, and what to do about each. To look up an
+error, search the page for a few of its words. The messages come from sample logs, so their ports, addresses and sizes
+will differ from yours. The id in brackets after a message is that of its [rule](rules.md).
+
+[Fixes](fixes.md) says what `ddp-watch --` does about each cause by itself."""
+VALUE_WORDS = {
+    "os": "the system",
+    "launcher": "the launcher",
+    "framework": "the framework",
+    "torch": "the version of torch",
+    "nccl": "the version of NCCL",
+    "nccl_cuda": "the build's version of CUDA",
+}
 
 
 def prose(template: str) -> str:
@@ -37,17 +48,19 @@ def message(rule: Rule, logs: list[str]) -> str:
     return rule.anchors[0].strip() if rule.anchors else f"exit status {', '.join(rule.exit)}"
 
 
-def condition_words(condition: str) -> str:
+def condition_words(name: str, condition: str) -> str:
+    subject = VALUE_WORDS.get(name, f"`{name}`")
     if not re.fullmatch(r"[\w|]*", condition):
-        return f"`{condition}`"
-    return " or ".join(word or "not shown" for word in condition.split("|"))
+        return f"{subject} matches `{condition}`"
+    words = sorted(condition.split("|"), key=lambda word: not word)
+    return f"{subject} is " + " or ".join(word or "not shown in the log" for word in words)
 
 
 def advice_line(entry: Advice) -> str:
-    conditions = ", ".join(f"{name} {condition_words(value)}" for name, value in entry.when.items())
+    conditions = ", and ".join(condition_words(name, condition) for name, condition in entry.when.items())
     commands = [*(f"unset {name}" for name in entry.unset), *(f"{name}={value}" for name, value in entry.env.items())]
     text = prose(entry.text + (f": `{' '.join(commands)}`" if commands else ""))
-    return f"{text} (With {conditions}.)" if conditions else text
+    return f"{text} (This applies if {conditions}.)" if conditions else text
 
 
 def lines() -> Iterator[str]:
