@@ -1,5 +1,6 @@
 """Undoes what saving did to a log's lines: colours, JSON, escapes, carriage returns and hard wraps."""
 
+import codecs
 import html
 import json
 import re
@@ -41,7 +42,8 @@ class Line(NamedTuple):
 
 
 def read_lines(excerpt: Excerpt) -> list[Line]:
-    text = _plain(excerpt.data.decode("utf-8", "replace"))
+    # UTF-16 that was appended to other text, or cut in mid-character, has lost its NULs but not its byte order mark.
+    text = _plain(excerpt.data.replace(codecs.BOM_UTF16_LE, b"").decode("utf-8", "replace"))
     saved = text.split("\n")
     offsets = accumulate((len(line) + 1 for line in saved), initial=excerpt.offset)
     numbered = list(zip(count(excerpt.line), offsets, saved))

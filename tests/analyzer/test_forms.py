@@ -191,3 +191,8 @@ def test_html_entities_are_read_and_urls_are_left_alone():
     log = b"one&#10;line\nKeyError: &#x27;a&#39; &lt;&nbsp;&rsquo;b&quot; in /x?a=1&region=2&amp;c\n"
     (evidence,) = diagnose_bytes(log).evidence
     assert (evidence.line, evidence.text) == (2, "KeyError: 'a' < 'b\" in /x?a=1&region=2&c")
+
+
+@pytest.mark.parametrize(("before", "after"), [(b"starting\r\n", b""), (b"", b"x")], ids=["appended", "cut"])
+def test_a_byte_order_mark_does_not_hide_the_line_after_it(before, after):
+    assert diagnose_bytes(before + "KeyError: 3\r\n".encode("utf-16") + after).cause == "user-error"
