@@ -35,10 +35,10 @@ def box(tmp_path):
         pytest.skip("needs Windows; scripts/wine-test runs it under Wine")
     folder = tmp_path / "RVC beta (1)"  # As a second download of a web UI is named.
     sandbox = WindowsSandbox(folder)
-    patience = threading.Timer(600, sandbox.close)  # Only keeps a broken build from hanging the suite.
-    patience.start()
+    timeout = threading.Timer(600, sandbox.close)  # Only keeps a broken build from hanging the suite.
+    timeout.start()
     yield sandbox
-    patience.cancel()
+    timeout.cancel()
     sandbox.close()
 
 

@@ -72,6 +72,26 @@ def test_a_console_shows_any_character_and_stays_the_jobs_stdout(box):
     assert result.code == 0 and "out Ж True" in screen and "err Жé" in screen
 
 
+def test_a_console_shows_utf8_and_code_page_text_in_order_and_the_log_has_no_marks(box):
+    # These two bytes are valid UTF-8 too, so a guess would show them wrongly.
+    script = (
+        "import ctypes, os, sys\nctypes.windll.kernel32.SetConsoleOutputCP(866)\n"
+        "print('hooked \\u0416\\xe9', end=' ', file=sys.stderr, flush=True)\n"
+        "os.write(2, b'other \\xd0\\x96 ')\n"
+        "sys.stderr.buffer.write('buffer \\u03a9'.encode())"
+    )
+    result, screen = on_console(box, script)
+    assert "hooked Жé other ╨Ц buffer Ω" in screen
+    log = Path(result.report["attempts"][0]["log"]).read_bytes()
+    assert log == "hooked Жé other Ж buffer Ω".encode()
+
+
+def test_a_job_on_a_console_that_redirects_its_stderr_gets_no_marks_in_its_file(box):
+    script = "import os, sys\nfile = open('own', 'wb')\nos.dup2(file.fileno(), 2)\nsys.stderr.write('\\u0416')"
+    on_console(box, script)
+    assert (box.folder / "own").read_bytes() == "Ж".encode()
+
+
 def test_ctrl_c_lets_the_job_save_and_is_never_followed_by_a_relaunch(box):
     script = (
         "import sys, time\ntry:\n    open('ready', 'w').close()\n    while True: time.sleep(0.05)\n"

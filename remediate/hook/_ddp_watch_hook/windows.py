@@ -69,13 +69,30 @@ def ancestry() -> tuple[int, list[int]]:
 
 
 def write_unicode_to(pipe: str) -> None:
-    """Where stderr is this pipe, it ends in a console. Python would have shown any character there."""
+    """Makes stderr carry UTF-8 while it is this pipe, which ends in a console, where Python would show any character.
+
+    Other programs write to the same pipe in the console's code page. So the UTF-8 goes between the control characters
+    Shift Out and Shift In, which the relay removes.
+    """
     ask = _function("kernel32", "GetFileInformationByHandleEx", BOOL, HANDLE, DWORD, LPVOID, DWORD)
-    answer = ctypes.create_string_buffer(1024)
-    ask(msvcrt.get_osfhandle(2), _FILE_NAME_INFO, answer, len(answer))
-    stderr: Any = sys.stderr
-    if pipe.encode("utf-16-le") in answer.raw:
+
+    def is_the_pipe() -> bool:
+        answer = ctypes.create_string_buffer(1024)
+        ask(msvcrt.get_osfhandle(2), _FILE_NAME_INFO, answer, len(answer))
+        return pipe.encode("utf-16-le") in answer.raw
+
+    def write_marked(data: Any) -> Any:
+        content = memoryview(data).tobytes()
+        if content.isascii() or not is_the_pipe():  # The job may have redirected its stderr since it started.
+            return write(data)
+        write(b"\x0e" + content + b"\x0f")
+        return len(content)
+
+    if is_the_pipe():
+        stderr: Any = sys.stderr
         stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
+        write = stderr.buffer.write
+        stderr.buffer.write = write_marked
 
 
 def make_event(name: str) -> Callable[[], bool] | None:

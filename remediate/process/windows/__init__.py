@@ -1,1 +1,1 @@
-"""The Windows side of this package. All but `programs` can be imported only there."""
+"""Streams and processes on Windows. Every module here but `programs` can be imported only on Windows."""

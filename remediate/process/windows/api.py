@@ -27,7 +27,7 @@ _set_event = function("SetEvent", BOOL, HANDLE)
 
 
 def open_shared(path: str, _flags: int) -> int:
-    """An opener that, unlike the C library's, lets others remove the file while we hold it."""
+    """Opens a file so that other processes can remove it while we hold it. Use it as the `opener` of `open`."""
     handle = _create_file(path, _READ_AND_WRITE, _SHARE_ALL, None, _OPEN_EXISTING, 0, None)
     if handle == HANDLE(-1).value:
         raise ctypes.WinError(ctypes.get_last_error())
@@ -35,11 +35,11 @@ def open_shared(path: str, _flags: int) -> int:
 
 
 def is_same_object(one: int, other: int) -> bool:
-    """Of two descriptors. `sameopenfile` takes any two pipes for one."""
+    """Returns whether two descriptors lead to the same object. `sameopenfile` would say so of any two pipes."""
     try:
         compare = ctypes.WinDLL("kernelbase").CompareObjectHandles
         return bool(compare(HANDLE(msvcrt.get_osfhandle(one)), HANDLE(msvcrt.get_osfhandle(other))))
-    except (OSError, AttributeError):  # Closed, or before Windows 10.
+    except (OSError, AttributeError):  # A descriptor is closed, or this is older than Windows 10.
         return False
 
 

@@ -1,24 +1,32 @@
-"""The console, which takes text where a pipe or a file takes bytes."""
+"""Writes the job's output to a console, and reads what the console shows.
+
+Nothing here guesses an encoding. A hooked Python marks where its UTF-8 begins and ends. All other bytes go to the
+console unchanged, and the console reads them in its code page.
+"""
 
 import codecs
 import contextlib
 import ctypes
+import os
+import re
 import sys
 
 assert sys.platform == "win32"
 
 import msvcrt
-from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR, LPVOID, SHORT, UINT
+from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR, LPVOID, SHORT
 
 from .api import function
 
 _get_mode = function("GetConsoleMode", BOOL, HANDLE, LPVOID)
 _get_screen = function("GetConsoleScreenBufferInfo", BOOL, HANDLE, LPVOID)
-_get_code_page = function("GetConsoleOutputCP", UINT)
 _read_screen = function("ReadConsoleOutputCharacterW", BOOL, HANDLE, LPVOID, DWORD, DWORD, LPVOID)
 _write = function("WriteConsoleW", BOOL, HANDLE, LPCWSTR, DWORD, LPVOID, LPVOID)
 
-_MOST_CHARACTERS = 8192  # In one write; older consoles refuse more.
+# Shift Out and Shift In. Neither is ever part of a character, in UTF-8 or in a console's code page.
+_UTF8_BEGINS, _UTF8_ENDS = b"\x0e", b"\x0f"
+_MARK = re.compile(b"([\x0e\x0f])")
+_MAX_CHARACTERS = 8192  # In one write; older consoles refuse more.
 _ROWS_COMPARED = 5
 
 
@@ -27,34 +35,47 @@ class _Screen(ctypes.Structure):
 
 
 def is_console(descriptor: int) -> bool:
-    """`isatty` is true of NUL as well."""
+    """Returns whether the descriptor is a console. `isatty` would say so of NUL as well."""
     try:
         return bool(_get_mode(msvcrt.get_osfhandle(descriptor), ctypes.byref(DWORD())))
     except OSError:
         return False
 
 
+def without_marks(data: bytes) -> bytes:
+    """Returns the output as the job wrote it, without the marks that the hook put around its UTF-8."""
+    return _MARK.sub(b"", data)
+
+
 class Console:
+    """The console behind one of our descriptors."""
+
     def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
         self._handle = msvcrt.get_osfhandle(descriptor)
-        self._unfinished = b""
+        self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        self._in_utf8 = False
 
     def write(self, data: bytes) -> None:
-        """Hooked Pythons send UTF-8. Other programs use the console's code page, as they would without us."""
-        data, self._unfinished = self._unfinished + data, b""
-        text = "".join(map(self._decode, data.splitlines(keepends=True)))
-        for start in range(0, len(text), _MOST_CHARACTERS):
-            part = text[start : start + _MOST_CHARACTERS]
+        """Shows a block of output. A block may end inside a marked part, or inside a character."""
+        for part in _MARK.split(data):
+            if part in (_UTF8_BEGINS, _UTF8_ENDS):
+                self._in_utf8 = part == _UTF8_BEGINS
+            elif self._in_utf8:
+                self._write_text(self._utf8.decode(part))
+            else:
+                self._write_bytes(part)
+
+    def _write_text(self, text: str) -> None:
+        for start in range(0, len(text), _MAX_CHARACTERS):
+            part = text[start : start + _MAX_CHARACTERS]
             _write(self._handle, part, len(part.encode("utf-16-le")) // 2, ctypes.byref(DWORD()), None)
 
-    def _decode(self, line: bytes) -> str:
-        for encoding, errors in (("utf-8", "strict"), (f"cp{_get_code_page()}", "replace")):
-            with contextlib.suppress(UnicodeError, LookupError):
-                decoder = codecs.getincrementaldecoder(encoding)(errors)
-                text = decoder.decode(line)
-                self._unfinished = decoder.getstate()[0]
-                return text
-        return line.decode("ascii", "replace")
+    def _write_bytes(self, data: bytes) -> None:
+        # A console may report characters, not bytes, as written, so the count that it returns is of no use.
+        with contextlib.suppress(OSError):
+            for start in range(0, len(data), _MAX_CHARACTERS):
+                os.write(self._descriptor, data[start : start + _MAX_CHARACTERS])
 
     def _screen(self) -> _Screen:
         screen = _Screen()
@@ -65,8 +86,8 @@ class Console:
     def is_mid_line(self) -> bool:
         return bool(self._screen().column)
 
-    def glance(self) -> tuple[int, int, str]:
-        """The cursor and the rows above it, which change when anybody prints."""
+    def snapshot(self) -> tuple[int, int, str]:
+        """Returns the cursor's position and the rows above it, which change when any process prints."""
         screen = self._screen()
         first = max(screen.row - _ROWS_COMPARED + 1, 0)
         count = (screen.row - first + 1) * screen.width

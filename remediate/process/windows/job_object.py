@@ -1,6 +1,6 @@
 """A Job Object, which lists a command's processes even after their parents have gone.
 
-It is only a list: closing it, or our death, ends nothing.
+It serves only as a list. No process ends when it is closed, or when ddp-watch dies.
 """
 
 import ctypes
@@ -22,7 +22,7 @@ _open_process = function("OpenProcess", HANDLE, DWORD, BOOL, DWORD)
 _PROCESS_LIST, _EXTENDED_LIMITS = 3, 9
 _BREAKAWAY_OK = 0x800
 _SET_QUOTA_AND_TERMINATE = 0x101  # The rights that assigning a process takes.
-_MOST_PROCESSES = 4096
+_MAX_PROCESSES = 4096
 
 
 class _BasicLimits(ctypes.Structure):
@@ -41,7 +41,7 @@ class _Limits(ctypes.Structure):
 
 
 class _ProcessList(ctypes.Structure):
-    _fields_ = (("assigned", DWORD), ("listed", DWORD), ("pids", ctypes.c_size_t * _MOST_PROCESSES))
+    _fields_ = (("assigned", DWORD), ("listed", DWORD), ("pids", ctypes.c_size_t * _MAX_PROCESSES))
 
 
 class JobObject:
@@ -53,7 +53,7 @@ class JobObject:
             return
         weakref.finalize(self, close_handle, self._handle)
         limits = _Limits()
-        limits.basic.flags = _BREAKAWAY_OK  # Or a program that asks to leave its job could start nothing.
+        limits.basic.flags = _BREAKAWAY_OK  # Without it, starting a process outside the Job Object would fail.
         _configure(self._handle, _EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits))
         if process := _open_process(_SET_QUOTA_AND_TERMINATE, False, pid):
             _assign(self._handle, process)

@@ -1,4 +1,4 @@
-"""Finds a command as cmd would, and words the call of a batch file."""
+"""Finds a command as cmd would, and builds the command line that starts it."""
 
 import errno
 import os
@@ -15,7 +15,10 @@ _PERCENT = "DDP_WATCH_PERCENT"
 
 
 def find_program(name: str, env: Mapping[str, str]) -> str:
-    """Left to itself, Windows would miss batch files, and take `python` from ddp-watch's own folder."""
+    """Returns the path of the program that cmd would run for this name.
+
+    Windows' own search would miss batch files, and would take `python` from ddp-watch's own folder.
+    """
     here = [] if "NODEFAULTCURRENTDIRECTORYINEXEPATH" in env else [""]
     folders = [""] if os.path.dirname(name) else [*here, *filter(None, env.get("PATH", "").split(os.pathsep))]
     names = [name] if name.lower().endswith(_RUNNABLE) else [name + ending for ending in _RUNNABLE]
@@ -28,7 +31,7 @@ def find_program(name: str, env: Mapping[str, str]) -> str:
 
 
 def command_line(command: Sequence[str], env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """The line to start, and the environment that it needs."""
+    """Returns the command line to start, and the environment that it needs."""
     words = [find_program(command[0], env), *command[1:]]
     if not words[0].lower().endswith(_BATCH):
         return subprocess.list2cmdline(words), dict(env)

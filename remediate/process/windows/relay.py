@@ -18,15 +18,17 @@ from multiprocessing.connection import PipeConnection, wait
 
 from ..log import Log
 from .api import open_shared
-from .console import Console, is_console
+from .console import Console, is_console, without_marks
 
-LOG_ONLY = 0  # As a target.
+LOG_ONLY = 0  # The target of a route whose data is logged but not shown.
 _STDOUT, _STDERR = 1, 2
 _DRAIN_BLOCKS = 16  # Each takes all that a pipe holds; a process that never stops writing must not hold us.
-_GLANCE_SECONDS = 1.0
+_SCREEN_POLL_SECONDS = 1.0
 
 
 class _Route:
+    """One pipe from the job, and the descriptor that its data is copied to."""
+
     def __init__(self, handle: int, target: int) -> None:
         self._handle, self.target = handle, target
         self._console = Console(target) if target != LOG_ONLY and is_console(target) else None
@@ -35,7 +37,7 @@ class _Route:
         return self._handle
 
     def read(self) -> bytes:
-        """What is waiting. Raises OSError once the job has closed its end."""
+        """Returns the data that is waiting. Raises OSError once the job has closed its end."""
         waiting = _winapi.PeekNamedPipe(self._handle)[0]
         if not isinstance(waiting, int) or not waiting:
             return b""
@@ -43,8 +45,12 @@ class _Route:
         reading.GetOverlappedResult(True)
         return bytes(reading.getbuffer() or b"")
 
+    def unmarked(self, data: bytes) -> bytes:
+        """Returns the data as the job wrote it. The hook adds its marks only on a pipe that leads to a console."""
+        return data if self._console is None else without_marks(data)
+
     def write(self, data: bytes) -> None:
-        """Raises OSError once our reader has gone. A full disk is no reason to stop; the log still gets it all."""
+        """Copies the data to the target. Raises OSError once our reader has gone, but not when a disk is full."""
         if self._console is not None:
             self._console.write(data)
             return
@@ -66,20 +72,22 @@ class _Relay:
         self._use_log(log_path)
         self._mid_line = False
         self._screen = Console(_STDOUT) if is_console(_STDOUT) else None
-        self._last_glance: object = None
+        self._last_snapshot: object = None
 
     def _use_log(self, path: str) -> None:
         self._log, self._log_path = Log(path, opener=open_shared), path
 
     def serve(self, control: "PipeConnection[bool, str]") -> None:
-        """Obeys the watcher while there is one, and copies until the job has closed its output."""
+        """Answers the watcher's requests while it lives, and copies until the job has closed its output."""
         while not control.closed or self._routes:
-            sources: list[Any] = [*self._routes, *[control] * (not control.closed)]
-            ready = wait(sources, _GLANCE_SECONDS if self._screen else None)
+            sources: list[Any] = [*self._routes]
+            if not control.closed:
+                sources.append(control)
+            ready = wait(sources, _SCREEN_POLL_SECONDS if self._screen else None)
             if control in ready:
-                self._obey(control)
+                self._answer(control)
             elif not self._copy() and not ready:
-                self._glance()
+                self._note_console_output()
 
     def _copy(self) -> bool:
         has_copied = False
@@ -87,39 +95,48 @@ class _Relay:
             try:
                 if data := route.read():
                     has_copied = True
-                    self._log.write(data)
+                    written = route.unmarked(data)
+                    self._log.write(written)
                     route.write(data)
-                    self._mid_line = not data.endswith(b"\n") if route.target == _STDERR else self._mid_line
+                    if written and route.target == _STDERR:
+                        self._mid_line = not written.endswith(b"\n")
             except OSError:
                 self._routes.remove(route)
-                route.close()  # Where our reader has gone, the job meets the broken pipe as it would have.
+                route.close()  # If our reader has gone, the job now gets the broken pipe that it would get without us.
         return has_copied
 
-    def _glance(self) -> None:
-        """The log's age is the job's silence, and a job that prints straight to the console is not silent."""
-        if self._screen is not None and (glance := self._screen.glance()) != self._last_glance:
-            self._last_glance = glance
+    def _note_console_output(self) -> None:
+        """Touches the log when the screen has changed.
+
+        The watcher takes the log's age as the time since the job last printed, and stdout goes straight to the console.
+        """
+        if self._screen is not None and (snapshot := self._screen.snapshot()) != self._last_snapshot:
+            self._last_snapshot = snapshot
             with contextlib.suppress(OSError):
                 os.utime(self._log_path)
 
-    def _obey(self, control: "PipeConnection[bool, str]") -> None:
+    def _answer(self, control: "PipeConnection[bool, str]") -> None:
         try:
-            order = control.recv()
+            request = control.recv()
             for _ in range(_DRAIN_BLOCKS):
                 if not self._copy():
                     break
-            if order == "finish" or order.startswith("log "):
+            if request == "finish":
                 self._log.close()
-                self._use_log(os.devnull if order == "finish" else order[4:])
-                self._screen = None if order == "finish" else self._screen
+                self._use_log(os.devnull)
+                self._screen = None
+            elif request.startswith("log "):
+                self._log.close()
+                self._use_log(request.removeprefix("log "))
             control.send(Console(_STDERR).is_mid_line if is_console(_STDERR) else self._mid_line)
-            self._mid_line = self._mid_line and order != "line"
+            if request == "line":
+                self._mid_line = False
         except (OSError, EOFError):
             control.close()
 
 
 def main(log_path: str, control: str, *routes: str) -> None:
-    for number in (signal.SIGINT, signal.SIGBREAK):  # The job's last words come after these.
+    for number in (signal.SIGINT, signal.SIGBREAK):  # The job may still print after these signals.
         signal.signal(number, signal.SIG_IGN)
     for descriptor in (_STDOUT, _STDERR):
         with contextlib.suppress(OSError):

@@ -1,7 +1,7 @@
 """The job's stdout and stderr on Windows: pipes, read by the relay.
 
 A stdout that is a console stays one. On a pipe, Python would hold its output back, and would raise at the first
-character that the code page lacks. Its stderr does neither, and that is where failures are told.
+character that the code page lacks. Python's stderr does neither, and that is where failures are reported.
 """
 
 import contextlib
@@ -44,7 +44,10 @@ class WindowsStreams(Streams):
                 _winapi.CloseHandle(handle)
 
     def _open(self, target: int) -> tuple[int, str]:
-        """A named pipe, since only those can be waited on together. Its one instance is taken at once."""
+        """Opens a pipe to the relay, and returns its writing end and its name.
+
+        It is a named pipe, because only those can be waited on together. We take its only instance at once.
+        """
         name = f"ddp-watch-{os.urandom(12).hex()}"
         path = rf"\\.\pipe\{name}"
         mode = _winapi.PIPE_ACCESS_INBOUND | _winapi.FILE_FLAG_OVERLAPPED | _winapi.FILE_FLAG_FIRST_PIPE_INSTANCE
@@ -54,29 +57,30 @@ class WindowsStreams(Streams):
         sink = _winapi.CreateFile(path, access, 0, _winapi.NULL, _winapi.OPEN_EXISTING, 0, _winapi.NULL)
         return msvcrt.open_osfhandle(sink, os.O_WRONLY | os.O_NOINHERIT), name
 
-    def _order(self, order: str, patience: float | None = PATIENCE_SECONDS) -> bool:
+    def _request(self, request: str, timeout: float | None = PATIENCE_SECONDS) -> bool:
+        """Sends a request to the relay, and returns whether the job has left a line open on stderr."""
         is_mid_line = False
         with contextlib.suppress(OSError, EOFError):
-            self._control.send(order)
+            self._control.send(request)
             self._unanswered += 1
-            while self._unanswered and self._control.poll(patience):
+            while self._unanswered and self._control.poll(timeout):
                 is_mid_line = self._control.recv()
                 self._unanswered -= 1
         return is_mid_line
 
     def flush(self) -> None:
-        self._order("flush")
+        self._request("flush")
 
     def claim_line(self) -> bool:
-        return self._order("line")
+        return self._request("line")
 
     def switch_log(self, log: Path) -> None:
-        self._order(f"log {log}")
+        self._request(f"log {log}")
 
     def _finish(self) -> None:
-        self._order("finish", patience=None)  # A slow reader, such as a pager, gets every byte.
+        self._request("finish", timeout=None)  # A slow reader, such as a pager, gets every byte.
         self._control.close()
-        # It stays for as long as something that the job left running can still print.
+        # The relay stays for as long as something that the job left running can still print.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._relay.wait(0.2)
 
@@ -89,5 +93,5 @@ def _start_relay(log: Path, control: int, routes: dict[int, int]) -> subprocess.
         relay_command("windows.relay", log, control, *(f"{source}>{target}" for source, target in routes.items())),
         stdin=subprocess.DEVNULL,
         startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles}),
-        creationflags=subprocess.CREATE_NEW_PROCESS_GROUP,  # Deaf to Ctrl-C from its first instruction.
+        creationflags=subprocess.CREATE_NEW_PROCESS_GROUP,  # It ignores Ctrl-C from its first instruction.
     )
