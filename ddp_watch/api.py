@@ -1,12 +1,14 @@
 """The Python API."""
 
+import inspect
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.remediate.report import Report
-from ddp_watch.settings import load_settings
+from ddp_watch.settings import FLAGS, load_settings
 from ddp_watch.watching import watch
 
 
@@ -20,38 +22,24 @@ def diagnose(log: str | bytes | os.PathLike[str]) -> Diagnosis:
     return diagnose_bytes(log.encode(errors="replace") if isinstance(log, str) else log, rules)
 
 
-def run(
-    command: Sequence[str | os.PathLike[str]],
-    *,
-    report: str | os.PathLike[str] | None = None,
-    max_attempts: int | None = None,
-    no_fix: bool | None = None,
-    allow: Sequence[str] | None = None,
-    resumable: bool | None = None,
-    resume_args: Sequence[str] | None = None,
-    max_lost: float | None = None,
-    hang_timeout: float | None = None,
-    require_gpu: bool | None = None,
-    log: Sequence[str] | None = None,
-    quiet: bool | None = None,
-) -> Report:
-    """Do what `ddp-watch -- COMMAND` does. An option left at None comes from the variables or `ddp-watch.toml`.
+def run(command: Sequence[str | os.PathLike[str]], **options: Any) -> Report:
+    """Do what `ddp-watch -- COMMAND` does, and return the report.
 
-    A job that fails raises nothing: see the report's `outcome`. A bad option raises `ValueError`.
+    Each flag is a keyword: `--max-attempts 2` is `max_attempts=2`. An option that is left out, or is None, comes from
+    the variables or `ddp-watch.toml`. A job that fails raises nothing: see the report's `outcome`. A bad value raises
+    `ValueError`.
     """
+    inspect.signature(run).bind(command, **options)  # Raises TypeError for an unknown keyword.
     if isinstance(command, str) or not command:
         raise ValueError("the command must be a list of arguments, such as ['python', 'train.py']")
-    settings = load_settings(
-        report=report,
-        max_attempts=max_attempts,
-        no_fix=no_fix,
-        allow=allow,
-        resumable=resumable,
-        resume_args=resume_args,
-        max_lost=max_lost,
-        hang_timeout=hang_timeout,
-        require_gpu=require_gpu,
-        log=log,
-        quiet=quiet,
-    )
-    return watch([os.fspath(argument) for argument in command], settings)
+    return watch([os.fspath(argument) for argument in command], load_settings(**options))
+
+
+def _signature_of_run() -> inspect.Signature:
+    """Returns the signature with one keyword for each flag, as `help` and a notebook's completion show it."""
+    written = inspect.signature(run)
+    keywords = [inspect.Parameter(setting.name, inspect.Parameter.KEYWORD_ONLY, default=None) for setting in FLAGS]
+    return written.replace(parameters=[written.parameters["command"], *keywords])
+
+
+run.__signature__ = _signature_of_run()  # type: ignore[attr-defined]

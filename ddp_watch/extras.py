@@ -7,6 +7,7 @@ from pathlib import Path
 
 
 def how_to_install(extra: str) -> str:
+    """Returns the command that installs the extra's packages."""
     from importlib.metadata import requires
 
     wanted = [line.partition(";")[0] for line in requires("ddp-watch") or () if f'extra == "{extra}"' in line]

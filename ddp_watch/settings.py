@@ -1,4 +1,8 @@
-"""Settings, from flags, then `DDP_WATCH_*` variables, then `ddp-watch.toml`."""
+"""The settings: how each is declared, and how flags, `DDP_WATCH_*` variables and `ddp-watch.toml` are combined.
+
+A setting is one entry in `SETTINGS`, from which its flag, variable, key and Python keyword are all made. Its value
+ends up in the field of the same name in `Settings`, and that field holds its default.
+"""
 
 import glob
 import math
@@ -6,20 +10,19 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import platformdirs
 
 from ddp_watch.remediate.graph_switches import GraphSwitch
 from ddp_watch.remediate.options import Options
-from ddp_watch.signatures.causes import CAUSES
+from ddp_watch.signatures.causes import CAUSES, UNUSED_PARAMETERS
 
 _FILE_NAME = "ddp-watch.toml"
-_WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 
 
 class SettingsError(click.UsageError, ValueError):
@@ -28,149 +31,225 @@ class SettingsError(click.UsageError, ValueError):
 
 @dataclass(frozen=True)
 class Settings(Options):
+    """The values of all settings."""
+
     report: Path | None = None
     quiet: bool = False
+    debug: bool = False
 
 
-def _switch(value: Any, _base: Path) -> bool:
-    if str(value).lower() not in _WORDS:
-        raise ValueError("true or false")
-    return _WORDS[str(value).lower()]
+class _Type(click.ParamType):
+    """The type of a setting. `name` completes the sentence "It must be ...".
+
+    `convert` gets a value and the folder that relative paths start from. It must accept its own results, because click
+    converts the values of a `default_map` again.
+    """
+
+    def __init__(self, name: str, convert: Callable[[Any, Path], object]) -> None:
+        self.name, self._convert = name, convert
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        assert ctx is not None, "the context holds the folder"
+        try:
+            return self._convert(value, ctx.obj)
+        except (click.BadParameter, TypeError, ValueError, RuntimeError):  # The last is for an unknown ~user.
+            given = ", ".join(map(repr, value)) if isinstance(value, tuple) else repr(value)  # A flag that may repeat.
+            self.fail(f"must be {self.name}, not {given}", param, ctx)
 
 
-def _count(value: Any, _base: Path) -> int:
-    if not str(value).isdecimal() or int(value) < 1:
-        raise ValueError("a whole number of at least 1")
-    return int(value)
+def _scalar(name: str, click_type: click.ParamType) -> _Type:
+    """Returns a type that gives click the value as text, so that 2.5 or `true` in a file is no whole number."""
+
+    def convert(value: Any, _folder: Path) -> object:
+        result = click_type(str(value))
+        if isinstance(result, float) and math.isnan(result):  # NaN is within every range to click.
+            raise ValueError(value)
+        return result
+
+    return _Type(name, convert)
 
 
-def _amount(value: Any, _base: Path) -> float:
-    try:
-        amount = float(str(value))
-    except ValueError:
-        amount = math.nan
-    if not amount >= 0:
-        raise ValueError("a number of 0 or more")
-    return amount
+def _strings(value: Any, split: Callable[[str], Sequence[str]]) -> tuple[str, ...]:
+    """Returns the items of a list, or of a string that holds several."""
+    if not isinstance(value, str | list | tuple):
+        raise TypeError(value)
+    return tuple(map(os.fspath, split(value) if isinstance(value, str) else value))
 
 
-def _path(value: Any, base: Path) -> Path:
-    if not isinstance(value, str | os.PathLike) or not str(value):
-        raise ValueError("a path")
-    return base / Path(value).expanduser()
+def _split_paths(text: str) -> list[str]:
+    return text.split(os.pathsep)
 
 
-def _paths(value: Any, base: Path) -> tuple[Path, ...]:
-    items = str(value).split(os.pathsep) if isinstance(value, str | os.PathLike) else value
-    if not isinstance(items, list | tuple):
-        raise ValueError("a list of paths")
-    return tuple(_path(item, base) for item in items)
+def _path(value: Any, folder: Path) -> Path:
+    if value == "":
+        raise ValueError(value)
+    return folder / Path(value).expanduser()
 
 
-def _words(value: Any, separator: str) -> tuple[str, ...]:
-    items = value.split(separator) if isinstance(value, str) else value
-    if not isinstance(items, list | tuple) or not all(isinstance(item, str | os.PathLike) for item in items):
-        raise ValueError("a list of strings")
-    return tuple(map(os.fspath, items))
+def _paths(value: Any, folder: Path) -> tuple[Path, ...]:
+    items = _strings(os.fspath(value) if isinstance(value, os.PathLike) else value, _split_paths)
+    return tuple(_path(item, folder) for item in items)
 
 
-def _causes(value: Any, _base: Path) -> tuple[str, ...]:
-    causes = tuple(cause.strip() for item in _words(value, ",") for cause in item.split(","))
-    if not set(causes) <= CAUSES.keys():
-        raise ValueError("a cause, such as unused-parameters")
-    return causes
+def _patterns(value: Any, folder: Path) -> tuple[str, ...]:
+    base = glob.escape(str(folder))
+    return tuple(os.path.join(base, os.path.expanduser(item)) for item in _strings(value, _split_paths))
 
 
-def _arguments(value: Any, _base: Path) -> tuple[str, ...]:
-    if not isinstance(value, str):
-        return _words(value, " ")
-    try:
-        return tuple(shlex.split(value, posix=os.name == "posix"))
-    except ValueError:
-        raise ValueError("arguments with balanced quotes") from None
+def _causes(value: Any, _folder: Path) -> tuple[str, ...]:
+    choice = click.Choice(list(CAUSES))
+    return tuple(choice(cause.strip()) for item in _strings(value, lambda text: [text]) for cause in item.split(","))
 
 
-def _patterns(value: Any, base: Path) -> tuple[str, ...]:
-    return tuple(os.path.join(glob.escape(str(base)), os.path.expanduser(item)) for item in _words(value, os.pathsep))
+def _arguments(value: Any, _folder: Path) -> tuple[str, ...]:
+    return _strings(value, lambda text: shlex.split(text, posix=os.name == "posix"))
 
 
-def _graph_switches(value: Any, _base: Path) -> tuple[GraphSwitch, ...]:
-    kinds = {"module": str, "callable": str, "keywords": dict}
-    tables = value if isinstance(value, list) else [None]
-    if not all(isinstance(table, dict) and {k: type(v) for k, v in table.items()} == kinds for table in tables):
-        raise ValueError("tables that each have a module, a callable and keywords")
-    return tuple(GraphSwitch(**table) for table in value)
+def _graph_switches(value: Any, _folder: Path) -> tuple[GraphSwitch, ...]:
+    def convert(table: Any) -> GraphSwitch:
+        match table:
+            case GraphSwitch():
+                return table
+            case {"module": str(), "callable": str(), "keywords": dict(), **others} if not others:
+                return GraphSwitch(**table)
+        raise ValueError(table)
+
+    if not isinstance(value, list | tuple):
+        raise TypeError(value)
+    return tuple(map(convert, value))
 
 
-def _endpoint(value: Any, _base: Path) -> str:
+def _endpoint(value: Any, _folder: Path) -> str:
     match = re.fullmatch(r"(?:\w[\w.-]*|\[[\da-fA-F:]+\])(?::(\d{1,5}))?", str(value))
     if not match or not 0 < int(match[1] or 1) < 65536:
-        raise ValueError("HOST or HOST:PORT")
+        raise ValueError(value)
     return match[0]
 
 
-def _timeout(value: Any, base: Path) -> float:
-    if not (seconds := _amount(value, base)):
-        raise ValueError("more than 0")
-    return seconds
+_SWITCH = _scalar("true or false", click.BOOL)
+_COUNT = _scalar("a whole number of at least 1", click.IntRange(min=1))
+_AMOUNT = _scalar("a number of 0 or more", click.FloatRange(min=0))
+_TIMEOUT = _scalar("a number above 0", click.FloatRange(min=0, min_open=True))
+_PATH = _Type("a path", _path)
+_PATHS = _Type("a list of paths", _paths)
+_PATTERNS = _Type("a list of file patterns", _patterns)
+_CAUSES = _Type(f"a cause, such as {UNUSED_PARAMETERS}", _causes)
+_ARGUMENTS = _Type("a list of strings, or arguments with balanced quotes", _arguments)
+_GRAPH_SWITCHES = _Type("tables that each have a module, a callable and keywords", _graph_switches)
+_ENDPOINT = _Type("HOST or HOST:PORT", _endpoint)
 
 
-_PARSERS: dict[str, Callable[[Any, Path], Any]] = {
-    "home": _path,
-    "max_attempts": _count,
-    "no_fix": _switch,
-    "resumable": _switch,
-    "max_lost": _amount,
-    "rules": _paths,
-    "report": _path,
-    "quiet": _switch,
-    "allow": _causes,
-    "resume_args": _arguments,
-    "hang_timeout": _timeout,
-    "log": _patterns,
-    "require_gpu": _switch,
-    "graph_switches": _graph_switches,
-    "meet_at": _endpoint,
-    "meet_timeout": _amount,
-    "keep_days": _amount,
-    "keep_megabytes": _amount,
-}
+class Setting(NamedTuple):
+    """One setting. Every setting has a variable and a key in the file.
+
+    With `has_flag`, it is also a flag of `ddp-watch run` and a keyword of `ddp_watch.run`.
+    """
+
+    name: str
+    type: _Type
+    help: str
+    metavar: str | None = None
+    has_flag: bool = True
+    short_flag: str | None = None
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.name.replace('_', '-')}"
+
+    @property
+    def variable(self) -> str:
+        return f"DDP_WATCH_{self.name.upper()}"
+
+    def command_line_option(self) -> click.Option:
+        """Returns the flag. It gives its text unconverted, or None when it is absent, as `load_settings` expects."""
+        names = [self.flag] if self.short_flag is None else [self.short_flag, self.flag]
+        if self.type is _SWITCH:
+            return click.Option(names, is_flag=True, default=None, help=self.help)
+        default = getattr(Settings, self.name)
+        completion = {_PATH: click.Path().shell_complete, _CAUSES: click.Choice(list(CAUSES)).shell_complete}
+        return click.Option(
+            names,
+            metavar=self.metavar,
+            multiple=self.type in (_CAUSES, _PATTERNS),
+            help=f"{self.help}  [default: {default:g}]" if isinstance(default, int | float) else self.help,
+            shell_complete=completion.get(self.type),
+        )
+
+
+SETTINGS = (
+    Setting("report", _PATH, "Write a JSON report here, however the run ends.", "FILE"),
+    Setting("max_attempts", _COUNT, "Start the job at most this often.", "N"),
+    Setting("no_fix", _SWITCH, "Explain a failure and show the fix, but change nothing."),
+    Setting("resumable", _SWITCH, "The command resumes by itself, so a relaunch is safe."),
+    Setting("resume_args", _ARGUMENTS, "Arguments to add when resuming; implies --resumable.", "ARGS"),
+    Setting("max_lost", _AMOUNT, "Do not relaunch a job that ran longer than this.", "SECONDS"),
+    Setting("allow", _CAUSES, "Apply this cause's fix though it changes the training.", "CAUSE"),
+    Setting("hang_timeout", _TIMEOUT, "Stop a job that makes no progress for this long.", "SECONDS"),
+    Setting("require_gpu", _SWITCH, "Exit non-zero unless verified on the GPU."),
+    Setting("log", _PATTERNS, "Also follow these files, which the job writes.", "GLOB"),
+    Setting("quiet", _SWITCH, "Say nothing about a healthy run.", short_flag="-q"),
+    Setting("debug", _SWITCH, "Write what was seen and why each decision was taken into the run's log folder."),
+    Setting("home", _PATH, "The folder where logs and the history are kept.", has_flag=False),
+    Setting("keep_days", _AMOUNT, "Remove logs that are older than this.", has_flag=False),
+    Setting("keep_megabytes", _AMOUNT, "Remove the oldest logs when all together are larger.", has_flag=False),
+    Setting("meet_at", _ENDPOINT, "Where the watchers of several nodes connect to each other.", has_flag=False),
+    Setting("meet_timeout", _AMOUNT, "How many seconds a watcher waits for those of other nodes.", has_flag=False),
+    Setting("rules", _PATHS, "Folders of your own rules.", has_flag=False),
+    Setting("graph_switches", _GRAPH_SWITCHES, "How to turn off CUDA graphs in your own library.", has_flag=False),
+)
+FLAGS = tuple(setting for setting in SETTINGS if setting.has_flag)
+_BY_NAME = {setting.name: setting for setting in SETTINGS}
+# It is never run. Parsing no arguments with it makes click read the variables, and fall back on a `default_map`.
+_READER = click.Command(
+    "settings",
+    params=[click.Option([setting.flag], type=setting.type, envvar=setting.variable) for setting in SETTINGS],
+    add_help_option=False,
+)
 
 
 def current_folder() -> Path:
+    """Returns the current folder, or `.` if it has been deleted, which is no reason to stop the job."""
     try:
         return Path.cwd()
-    except OSError:  # It was deleted, which need not bother the job.
+    except OSError:
         return Path()
 
 
 def load_settings(**flags: Any) -> Settings:
-    """A flag whose value is None was not given."""
+    """Returns the settings from `flags`, then the variables, then the current folder's file, then the user's file.
+
+    A flag whose value is None was not given.
+    """
     here = current_folder()
-    values: dict[str, Any] = {"home": platformdirs.user_data_path("ddp-watch", appauthor=False)}
-    for file in (platformdirs.user_config_path("ddp-watch", appauthor=False) / _FILE_NAME, here / _FILE_NAME):
-        for key, value in _read(file).items():
-            values[key.replace("-", "_")] = _parse(key.replace("-", "_"), value, f"{file}: {key}", file.parent)
-    for name in _PARSERS:
-        if value := os.environ.get(variable := f"DDP_WATCH_{name.upper()}"):
-            values[name] = _parse(name, value, variable, here)
+    from_files = {}
+    for folder in (platformdirs.user_config_path("ddp-watch", appauthor=False), here):
+        for key, value in _read(folder / _FILE_NAME).items():
+            name = key.replace("-", "_")
+            from_files[name] = _convert(name, value, f"{folder / _FILE_NAME}: {key}", folder)
+    try:
+        found = _READER.make_context(None, [], default_map=from_files, obj=here).params
+    except click.BadParameter as error:  # The files' values were checked above, so this one is a variable's.
+        assert error.param is not None
+        raise SettingsError(f"{error.param.envvar} {error.message}") from None
+    values = {name: value for name, value in found.items() if value is not None}
     for name, value in flags.items():
         if value not in (None, ()):
-            values[name] = _parse(name, value, f"--{name.replace('_', '-')}", here)
+            values[name] = _convert(name, value, f"--{name.replace('_', '-')}", here)
+    values.setdefault("home", platformdirs.user_data_path("ddp-watch", appauthor=False))
     if values.get("resume_args"):
         values["resumable"] = True
     return Settings(**values)
 
 
-def _parse(name: str, value: Any, origin: str, base: Path) -> Any:
-    if name not in _PARSERS:
-        known = ", ".join(sorted(known.replace("_", "-") for known in _PARSERS))
+def _convert(name: str, value: Any, origin: str, folder: Path) -> Any:
+    """Returns the value in its setting's type. `origin` names the flag, or the file and key, in an error."""
+    if name not in _BY_NAME:
+        known = ", ".join(sorted(setting.name.replace("_", "-") for setting in SETTINGS))
         raise SettingsError(f"{origin} is not a setting; the settings are {known}")
     try:
-        return _PARSERS[name](value, base)
-    except ValueError as expected:
-        given = ", ".join(map(repr, value)) if isinstance(value, tuple) else repr(value)  # A flag that may repeat.
-        raise SettingsError(f"{origin} must be {expected}, not {given}") from None
+        return _BY_NAME[name].type(value, None, click.Context(_READER, obj=folder))
+    except click.BadParameter as error:
+        raise SettingsError(f"{origin} {error.message}") from None
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -187,7 +266,10 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def check_writable(path: Path, what: str) -> None:
-    """Before the work starts, rather than after a week of it. An earlier file stays until the new one is due."""
+    """Raises `SettingsError` if the file cannot be written, so that this is known before a long job and not after it.
+
+    A file that is already there is left as it is.
+    """
     existed = os.path.lexists(path)
     try:
         if not path.is_fifo():

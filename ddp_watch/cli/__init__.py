@@ -41,8 +41,8 @@ def _refuse_a_mistyped_subcommand(word: str) -> None:
     if word.isalpha() and not shutil.which(word):
         from difflib import get_close_matches
 
-        for meant in get_close_matches(word, _SUBCOMMANDS, n=1, cutoff=0.7):
-            raise click.UsageError(f"{word}: no such command; did you mean ddp-watch {meant}?")
+        if similar := get_close_matches(word, _SUBCOMMANDS, n=1, cutoff=0.7):
+            raise click.UsageError(f"{word}: no such command; did you mean ddp-watch {similar[0]}?")
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -64,7 +64,10 @@ def _cli() -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try again as it ends, and replace the job's exit code by 120."""
+    """Discards what is left in stderr's buffer if it cannot be written.
+
+    Otherwise Python would try again as it exits, and would replace the job's exit code with 120.
+    """
     try:
         if sys.stderr is not None:
             sys.stderr.flush()

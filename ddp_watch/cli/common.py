@@ -13,11 +13,13 @@ _Command = TypeVar("_Command", bound=Callable[..., object])
 
 
 def warn(message: str) -> None:
+    """Prints one line on stderr, without any control characters that the message holds."""
     click.echo(f"ddp-watch: {printable(message)}", err=True)
 
 
 @contextlib.contextmanager
 def explaining_rule_errors() -> Iterator[None]:
+    """Turns an error in a rule file into a one-line usage error."""
     try:
         yield
     except RuleError as error:
@@ -25,6 +27,7 @@ def explaining_rule_errors() -> Iterator[None]:
 
 
 def selection_options(command: _Command) -> _Command:
+    """Adds `--include` and `--exclude` to a command that reads folders."""
     include = click.option("--include", metavar="GLOB", multiple=True, help="In folders, read only such files.")
     exclude = click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out such files and folders.")
     return include(exclude(command))

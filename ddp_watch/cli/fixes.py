@@ -23,7 +23,10 @@ def fixes() -> None:
 @fixes.command("list")
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per fix.")
 def list_fixes(as_json: bool) -> None:
-    """List them. Each applies to one command in one folder on one host, while its fault lasts."""
+    """List the remembered fixes.
+
+    Each applies to one command in one folder on one host, for as long as its fault lasts.
+    """
     rows = remembered_fixes(load_settings().home)
     if not rows and not as_json:
         click.echo("No fixes are remembered.")
@@ -48,4 +51,4 @@ def forget(ids: tuple[int, ...], everything: bool) -> None:
         raise click.UsageError(f"no remembered fix has the number {unknown[0]}")
     chosen = sorted(set(ids) or known)
     forget_fixes(home, chosen)
-    click.echo(f"Forgot {len(chosen)} fix{'es' * (len(chosen) != 1)}.")
+    click.echo("Forgot 1 fix." if len(chosen) == 1 else f"Forgot {len(chosen)} fixes.")

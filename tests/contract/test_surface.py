@@ -11,7 +11,7 @@ import pytest
 
 import ddp_watch
 from ddp_watch.cli import _cli
-from ddp_watch.settings import _PARSERS
+from ddp_watch.settings import SETTINGS
 from ddp_watch.signatures import models
 from ddp_watch.signatures.causes import CAUSES
 
@@ -39,7 +39,7 @@ def surface():
     for words, command in commands():
         yield f"command {words}".strip()
         yield from (f"flag {words} {flag}" for one in command.params for flag in one.opts if flag.startswith("-"))
-    yield from (f"setting {name}" for name in _PARSERS)
+    yield from (f"setting {setting.name}" for setting in SETTINGS)
     yield from (f"cause {name}" for name in CAUSES)
     for model in (models.RuleFile, models.Rule, models.Advice):
         yield from (f"rules {model.__name__}.{name}" for name in model.model_fields)

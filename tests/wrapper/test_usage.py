@@ -1,10 +1,13 @@
+import math
+import os
 import sys
+from dataclasses import fields
 
 import pytest
 
 import ddp_watch
 from ddp_watch.extras import how_to_install
-from ddp_watch.settings import SettingsError, load_settings
+from ddp_watch.settings import SETTINGS, Settings, SettingsError, load_settings
 
 
 @pytest.mark.parametrize(
@@ -75,7 +78,7 @@ def test_a_healthy_run_loads_neither_torch_nor_the_rules(box):
     script = "import sys, ddp_watch; ddp_watch.run(['echo']); print(*sys.modules)"
     loaded = set(box.finish(box.spawn(["python", "-c", script])).out.split())
     assert "ddp_watch.remediate.supervisor" in loaded
-    assert not loaded & {"torch", "hyperscan", "pydantic", "regex"}
+    assert not loaded & {"torch", "hyperscan", "pydantic", "regex", "markdown_it", "tenacity"}
 
 
 @pytest.fixture
@@ -102,6 +105,86 @@ def test_a_bad_settings_file_is_named(here, text, words):
     (here / "ddp-watch.toml").write_text(text)
     with pytest.raises(SettingsError, match=f"ddp-watch.toml.*{words}"):
         load_settings()
+
+
+def load_from(source, name, value, here, monkeypatch):
+    if source == "file":
+        (here / "ddp-watch.toml").write_text(f"{name} = {value}")
+    elif source == "variable":
+        monkeypatch.setenv(f"DDP_WATCH_{name.upper()}", value)
+    return load_settings(**({name: value} if source == "keyword" else {}))
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "value", "expected"),
+    [
+        ("file", "quiet", "1", True),
+        ("file", "no_fix", '"Off"', False),
+        ("file", "max-attempts", '"007"', 7),
+        ("file", "max-lost", "inf", math.inf),
+        ("file", "keep_days", "0", 0),
+        ("file", "allow", '["port-in-use, gpu-oom", "unknown"]', ("port-in-use", "gpu-oom", "unknown")),
+        ("file", "resume-args", '["--from", "a b"]', ("--from", "a b")),
+        ("file", "debug", "true", True),
+        ("variable", "quiet", "YES", True),
+        ("variable", "debug", "1", True),
+        ("variable", "max_attempts", "", 4),
+        ("variable", "hang_timeout", "1e3", 1000),
+        ("variable", "allow", "port-in-use,gpu-oom", ("port-in-use", "gpu-oom")),
+        ("variable", "resume_args", "--from 'a b'", ("--from", "a b")),
+        ("variable", "meet_at", "[::1]:29400", "[::1]:29400"),
+        ("keyword", "max_lost", math.inf, math.inf),
+        ("keyword", "resume_args", "--resume", ("--resume",)),
+    ],
+)
+def test_a_value_keeps_its_meaning(here, monkeypatch, source, name, value, expected):
+    assert getattr(load_from(source, name, value, here, monkeypatch), name.replace("-", "_")) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "value", "words"),
+    [
+        ("file", "max-attempts", "2.5", "ddp-watch.toml: max-attempts must be a whole number"),
+        ("file", "max-attempts", "true", "ddp-watch.toml: max-attempts must be a whole number"),
+        ("file", "report", "true", "ddp-watch.toml: report must be a path"),
+        ("file", "graph-switches", '[{module = "m"}]', "ddp-watch.toml: graph-switches must be tables"),
+        ("variable", "max_lost", "nan", "^DDP_WATCH_MAX_LOST must be a number of 0 or more, not 'nan'$"),
+        ("variable", "meet_at", "host:0", "^DDP_WATCH_MEET_AT must be HOST or HOST:PORT"),
+        ("keyword", "hang_timeout", 0, "^--hang-timeout must be a number above 0, not 0$"),
+        ("keyword", "resume_args", "'open", "^--resume-args must be .* balanced quotes"),
+        ("keyword", "report", "~no-such-user/report.json", "^--report must be a path"),
+    ],
+)
+def test_a_bad_value_names_where_it_was_set(here, monkeypatch, source, name, value, words):
+    with pytest.raises(SettingsError, match=words):
+        load_from(source, name, value, here, monkeypatch)
+
+
+def test_a_path_starts_from_the_file_that_names_it(here, monkeypatch):
+    folder = here / "config [1]"
+    folder.mkdir()
+    monkeypatch.setattr("platformdirs.user_config_path", lambda *_, **__: folder)
+    (folder / "ddp-watch.toml").write_text('rules = ["mine"]\nlog = "*.log"\nreport = "a.json"')
+    (here / "ddp-watch.toml").write_text('report = "b.json"')
+    settings = load_settings()
+    assert (settings.rules, settings.report) == ((folder / "mine",), here / "b.json")
+    assert settings.log == (str(here / "config [[]1]" / "*.log"),)
+    monkeypatch.setenv("DDP_WATCH_RULES", f"a{os.pathsep}b")
+    assert load_settings().rules == (here / "a", here / "b")
+    assert load_settings(rules=[]).rules == ()
+
+
+def test_resume_arguments_imply_resumable(here):
+    assert load_settings(resume_args=["--resume"], resumable=False).resumable
+
+
+def test_every_field_is_a_declared_setting():
+    assert sorted(setting.name for setting in SETTINGS) == sorted(field.name for field in fields(Settings))
+
+
+def test_run_takes_only_the_flags_as_keywords(here):
+    with pytest.raises(TypeError, match="home"):
+        ddp_watch.run(["true"], home=here)
 
 
 def test_run_from_python_returns_the_report(here, capfd):
