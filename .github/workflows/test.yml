@@ -17,7 +17,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: scripts/test
+      - run: sudo apt-get update -qq && sudo apt-get install -qq iproute2
+      # Making namespaces needs root. sudo resets PATH, so it is passed on, or the Python above would not be found.
+      # With this variable, a test that cannot make its namespaces fails instead of being skipped.
+      - run: sudo env "PATH=$PATH" "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" TESTS_REQUIRE_NAMESPACES=1 scripts/test
 
   windows:
     runs-on: windows-latest
