@@ -9,7 +9,7 @@ inputs:
     description: A token that may write issues
     default: ${{ github.token }}
   labels:
-    description: Labels for an answered issue, parted by commas; {cause} stands for its cause
+    description: Labels for an answered issue, separated by commas; {cause} stands for its cause
     default: ""
   skip-label:
     description: Issues with this label are left alone

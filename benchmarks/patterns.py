@@ -30,8 +30,8 @@ from ddp_watch.analyzer.stream import diagnose_bytes
 from ddp_watch.bot.api import Api, Clock
 from ddp_watch.bot.attachments import Attachments
 from ddp_watch.bot.comment import answer_text, marker_of
+from ddp_watch.bot.models import Issue
 from ddp_watch.bot.reading import Reader
-from ddp_watch.bot.threads import Issue
 from ddp_watch.signatures.loader import load_rules
 from ddp_watch.signatures.models import Rule
 

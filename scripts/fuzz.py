@@ -38,9 +38,9 @@ with atheris.instrument_imports(include=["ddp_watch"]):
     from ddp_watch.bot.api import Api, Clock
     from ddp_watch.bot.attachments import Attachments
     from ddp_watch.bot.comment import answer_text, marker_of
-    from ddp_watch.bot.events import EventError, errand_of
+    from ddp_watch.bot.events import EventError, task_of
+    from ddp_watch.bot.models import Comment, Issue
     from ddp_watch.bot.reading import Reader
-    from ddp_watch.bot.threads import Comment, Issue
     from ddp_watch.remediate.cluster.site import split_endpoint
     from ddp_watch.remediate.fixes.port import _with_port
     from ddp_watch.remediate.launchers import find_launcher
@@ -53,7 +53,7 @@ with atheris.instrument_imports(include=["ddp_watch"]):
 
 CASES = read_cases(Path(__file__).resolve().parent.parent / "corpus")
 MOST_BYTES = 6000  # Past the 4,096 that settle a log's encoding.
-FORGE = "http://127.0.0.1:1"
+TRACKER = "http://127.0.0.1:1"
 FAILURE = b"[rank0]: RuntimeError: Address already in use\n"
 COMMANDS = (
     "torchrun --nproc-per-node 2 --master-port 29500 train.py --token hf_abc",
@@ -178,14 +178,14 @@ class StubbedAttachments(Attachments):
 
 @cache
 def _attachments() -> StubbedAttachments:
-    return StubbedAttachments(Api(FORGE, "", 0, print, Clock()))
+    return StubbedAttachments(Api(TRACKER, "", 0, print, Clock()))
 
 
 def check_issue(data: bytes) -> None:
     """The input is an event, and also a body, a title, a comment and an attached file, parted by form feeds."""
     for name in ("issues", "issue_comment"):
         with contextlib.suppress(EventError):
-            errand_of(name, data)
+            task_of(name, data)
     *texts, _attachments().content = [*data.split(b"\f", 3), b"", b"", b""][:4]
     body, title, reply = (text.decode("utf-8", "replace") for text in texts)
     author = {"login": "author"}
@@ -193,7 +193,7 @@ def check_issue(data: bytes) -> None:
     issue = Issue(number=1, title=title, body=body, user=author, assets=[upload])
     comments = [Comment(id=1, body=title), Comment(id=2, body=reply, user=author)] if reply else []
     for url in _attachments().linked_in(issue, body):
-        assert str(url).startswith(f"{FORGE}/"), "a link leaves the forge"
+        assert str(url).startswith(f"{TRACKER}/"), "a link leaves the issue tracker"
     found = Reader(_attachments(), lambda: False, ()).read(issue, comments).diagnosis
     made_up = Diagnosis("port-in-use", "high", title, None, (Evidence(1, reply),), (body[:200],))
     for diagnosis in filter(None, (found, made_up)):
@@ -205,7 +205,7 @@ def issue_seeds() -> Iterator[bytes]:
     forms = ("```text\n{}\n```", "I get `{}`, why?", "<details><pre>{}</pre>", "> {}\fRuntimeError: x\f> I see: y")
     for number, case in enumerate(CASES[::3]):
         yield forms[number % len(forms)].format(case.log[-1500:]).encode()
-    link = f"[logs.zip](/user-attachments/files/1/logs.zip) {FORGE}/a/b/attachments/{'0' * 36}"
+    link = f"[logs.zip](/user-attachments/files/1/logs.zip) {TRACKER}/a/b/attachments/{'0' * 36}"
     yield from (f"{link}\f//127.0.0.1:1/a/b/files/1/x\f\f".encode() + archive for archive in archives())
     post = {"body": "<!-- ddp-watch none 0 -->", "user": {"login": "a", "type": "User"}, "assets": None}
     for labels in ([{"name": "bug"}], ["bug"], None, 0):

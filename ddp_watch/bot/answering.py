@@ -1,24 +1,27 @@
-"""Brings the bot's one comment on an issue into line with what the issue says now. Doing it twice changes nothing."""
+"""Updates the bot's one comment on an issue to match what the issue says now. Doing it twice changes nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from ddp_watch.bot.api import ForgeError, ReplyLostError
+import tenacity
+
+from ddp_watch.bot.api import IssueTrackerError, ReplyLostError
 from ddp_watch.bot.attachments import Attachments
 from ddp_watch.bot.comment import answer_text, marker_of, says_the_same, withdrawal_text
-from ddp_watch.bot.events import Errand
-from ddp_watch.bot.forge import Forge
+from ddp_watch.bot.events import IssueTask
+from ddp_watch.bot.issue_tracker import IssueTracker
+from ddp_watch.bot.models import Comment, Issue, User
 from ddp_watch.bot.reading import Reader
-from ddp_watch.bot.threads import Account, Comment, Issue
+from ddp_watch.signatures.causes import NONE
 
 _PAUSES_AFTER_A_LOST_REPLY = (2, 10, 30)
 
 
 @dataclass(frozen=True)
 class Policy:
-    """A label may hold `{cause}`."""
+    """How the bot is set up. In `labels`, `{cause}` stands for the cause. Without `writes`, it changes nothing."""
 
     labels: Sequence[str]
     skip_label: str
@@ -28,96 +31,110 @@ class Policy:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`text` is what was written, or would be."""
+    """What the bot did about an issue. `text` is the comment that it wrote, or would write."""
 
     summary: str
     text: str = ""
 
 
 class Bot:
-    def __init__(self, forge: Forge, policy: Policy) -> None:
-        self._forge, self._policy = forge, policy
-        self._attachments = Attachments(forge.api)
+    """Answers the issues of one issue tracker."""
 
-    def run(self, errand: Errand) -> Outcome:
-        if errand.deleted_id is None:
-            return self.answer(errand.repository, errand.number)
-        if errand.deleted_login.lower() != self._forge.login().lower():
+    def __init__(self, tracker: IssueTracker, policy: Policy) -> None:
+        self._tracker, self._policy = tracker, policy
+        self._attachments = Attachments(tracker.api)
+
+    def run(self, task: IssueTask) -> Outcome:
+        """Answers the task's issue, or gives it the skip label if somebody has deleted the bot's comment."""
+        if task.deleted_id is None:
+            return self.answer(task.repository, task.number)
+        if task.deleted_login.lower() != self._tracker.login().lower():
             return Outcome("silent: the deleted comment was not ours")
-        if any(
-            one.id < errand.deleted_id for one in self._ours(self._forge.comments(errand.repository, errand.number))
-        ):
-            return Outcome("silent: the deleted comment was a double")
-        self._forge.add_labels(errand.repository, errand.number, [self._policy.skip_label])
+        if any(one.id < task.deleted_id for one in self._ours(self._tracker.comments(task.repository, task.number))):
+            return Outcome("silent: the deleted comment was a duplicate")
+        self._tracker.add_labels(task.repository, task.number, [self._policy.skip_label])
         return Outcome(f"labelled {self._policy.skip_label}, since our comment was deleted")
 
     def answer(self, repository: str, number: int, listed: Issue | None = None) -> Outcome:
-        """`listed` saves a request where nothing is written; it may be too old to act on."""
-        for pause in _PAUSES_AFTER_A_LOST_REPLY:
-            try:
-                return self._answer(repository, listed or self._forge.issue(repository, number))
-            except _CommentInDoubtError:
-                self._forge.api.clock.sleep(pause)
-        return self._answer(repository, self._forge.issue(repository, number))
+        """Writes, edits or withdraws the comment on one issue.
+
+        `listed` is the issue as a listing gave it, which saves a request. Pass it only when nothing is to be written,
+        because it may be out of date.
+        """
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_CommentReplyLostError),
+            stop=tenacity.stop_after_attempt(len(_PAUSES_AFTER_A_LOST_REPLY) + 1),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES_AFTER_A_LOST_REPLY)),
+            sleep=self._tracker.api.clock.sleep,
+            reraise=True,
+        )
+        return retrying(lambda: self._answer(repository, listed or self._tracker.issue(repository, number)))
 
     def _answer(self, repository: str, issue: Issue) -> Outcome:
         skip_label = self._policy.skip_label
-        if objection := issue.objection() or (issue.has_label(skip_label) and f"it has the label {skip_label}"):
-            return Outcome(f"silent: {objection}")
-        comments = self._forge.comments(repository, issue.number)
+        if reason := issue.reason_to_skip():
+            return Outcome(f"silent: {reason}")
+        if issue.has_label(skip_label):
+            return Outcome(f"silent: it has the label {skip_label}")
+        comments = self._tracker.comments(repository, issue.number)
         ours = self._ours(comments)
-        reader = Reader(self._attachments, cache(partial(self._forge.is_private, repository)), self._policy.rules)
-        # Ours are never the author's, even with the same account, and nor is a quotation of them.
+        reader = Reader(self._attachments, cache(partial(self._tracker.is_private, repository)), self._policy.rules)
+        # The bot may share the author's account. Its comments, and quotations of them, must not count as the author's.
         reading = reader.read(
-            issue, [one.model_copy(update={"user": Account()}) if one in ours else one for one in comments]
+            issue, [one.model_copy(update={"user": User()}) if one in ours else one for one in comments]
         )
         if not reading.complete and (ours or not reading.diagnosis):
-            raise ForgeError("an attached file could not be downloaded; nothing was changed", 503)
+            raise IssueTrackerError("an attached file could not be downloaded; nothing was changed", 503)
         if not reading.diagnosis and not ours:
-            return Outcome(f"silent: {reading.doubt}")
-        cause = reading.diagnosis.cause if reading.diagnosis else "none"
+            return Outcome(f"silent: {reading.reason}")
+        cause = reading.diagnosis.cause if reading.diagnosis else NONE
         text = answer_text(reading.diagnosis, skip_label) if reading.diagnosis else withdrawal_text()
         if ours and says_the_same(ours[0].body, text):
             return Outcome(f"unchanged: {cause}")
         if not self._policy.writes:
             return Outcome(f"would {'edit its comment' if ours else 'comment'}: {cause}", text)
-        # Labels go first, since nothing is done again once the comment stands.
+        # The labels go first, because a later run changes nothing once the comment is there.
         self._relabel(repository, issue, ours[0] if ours else None, cause)
         if ours:
-            self._forge.edit_comment(repository, ours[0], text)
+            self._tracker.edit_comment(repository, ours[0], text)
             return Outcome(f"edited its comment: {cause}", text)
         self._comment(repository, issue.number, text)
         return Outcome(f"commented: {cause}", text)
 
     def _ours(self, comments: Sequence[Comment]) -> list[Comment]:
-        """Anyone can type the marker, and people comment with the account that the bot uses."""
-        return [one for one in comments if marker_of(one.body) and one.user.is_named(self._forge.login())]
+        """Returns the bot's own comments.
+
+        They need both its marker and its account: anyone can type the marker, and a person may share the account.
+        """
+        return [one for one in comments if marker_of(one.body) and one.user.is_named(self._tracker.login())]
 
     def _comment(self, repository: str, number: int, text: str) -> None:
         try:
-            made = self._forge.add_comment(repository, number, text)
+            made = self._tracker.add_comment(repository, number, text)
         except ReplyLostError as error:
-            raise _CommentInDoubtError(error.message) from None
-        assumed = self._forge.login()
-        self._forge.known_login = made.user.login or assumed
+            raise _CommentReplyLostError(error.message) from None
+        assumed = self._tracker.login()
+        self._tracker.known_login = made.user.login or assumed
         # Another run may have answered meanwhile, or a request that seemed lost may have arrived late.
-        for double in self._ours(self._forge.comments(repository, number))[1:]:
-            self._forge.delete_comment(repository, double)
+        for duplicate in self._ours(self._tracker.comments(repository, number))[1:]:
+            self._tracker.delete_comment(repository, duplicate)
         if made.user.login and not made.user.is_named(assumed):
-            raise ForgeError(f"the token comments as {made.user.login}; give that as --login, or comments are repeated")
+            raise IssueTrackerError(
+                f"the token comments as {made.user.login}; give that as --login, or comments are repeated"
+            )
 
     def _relabel(self, repository: str, issue: Issue, earlier: Comment | None, cause: str) -> None:
         marker = marker_of(earlier.body) if earlier else None
-        old, new = self._labels(marker["cause"] if marker else "none"), self._labels(cause)
+        old, new = self._labels(marker["cause"] if marker else NONE), self._labels(cause)
         for name in old:
             if name not in new and issue.has_label(name):
-                self._forge.remove_label(repository, issue.number, name)
+                self._tracker.remove_label(repository, issue.number, name)
         if missing := [name for name in new if name not in old and not issue.has_label(name)]:
-            self._forge.add_labels(repository, issue.number, missing)
+            self._tracker.add_labels(repository, issue.number, missing)
 
     def _labels(self, cause: str) -> list[str]:
-        return [] if cause == "none" else [label.replace("{cause}", cause) for label in self._policy.labels]
+        return [] if cause == NONE else [label.replace("{cause}", cause) for label in self._policy.labels]
 
 
-class _CommentInDoubtError(ForgeError):
-    """Only a fresh look at the issue shows whether the comment was made."""
+class _CommentReplyLostError(IssueTrackerError):
+    """The reply to a new comment was lost. Only reading the issue again shows whether the comment was made."""

@@ -1,4 +1,4 @@
-"""HTTP to a forge's REST API: pages, rate limits, retries, and errors in one line."""
+"""A client for the REST API of GitHub or Gitea. It handles pages, rate limits and retries."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,32 +8,40 @@ from typing import Any
 
 import click
 import httpx
+import tenacity
 
 USER_AGENT = f"ddp-watch/{version('ddp-watch')}"
-_TRIES = 4
+_MAX_TRIES = 4
+_MAX_REDIRECTS = 3
 _SECONDARY_LIMIT_SECONDS = 60
 
 
-class ForgeError(click.ClickException):
-    """The forge did not do what was asked. `status` is 0 where it gave no answer."""
+class IssueTrackerError(click.ClickException):
+    """The issue tracker did not do what was asked. `status` is 0 where it gave no answer."""
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
 
 
-class RateLimitedError(ForgeError):
-    """The wait would outlast our patience."""
+class RateLimitedError(IssueTrackerError):
+    """A rate limit lasts longer than we may wait."""
 
 
-class ReplyLostError(ForgeError):
-    """A request that must not be repeated may or may not have taken effect."""
+class _OverLimitError(RateLimitedError):
+    """One request was refused because of a rate limit, so it had no effect and may be sent again."""
+
+
+class ReplyLostError(IssueTrackerError):
+    """A request got no reply, or a server error, so it may or may not have taken effect."""
 
 
 @dataclass(frozen=True)
 class Clock:
+    """The time and the way to wait, which tests replace."""
+
     now: Callable[[], float] = time.time
-    sleep: Callable[[float], object] = time.sleep
+    sleep: Callable[[float], None] = time.sleep
 
 
 def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
@@ -41,71 +49,83 @@ def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
 
 
 class Api:
-    """`patience` is the longest single wait for a rate limit, in seconds; `tell` is told of each."""
+    """Sends requests to one API. It waits up to `max_wait` seconds for a rate limit, and tells `warn` when it does."""
 
-    def __init__(self, url: str, token: str, patience: float, tell: Callable[[str], None], clock: Clock) -> None:
+    def __init__(self, url: str, token: str, max_wait: float, warn: Callable[[str], None], clock: Clock) -> None:
         self.url = httpx.URL(url.rstrip("/") + "/")
         self.authorization = {"Authorization": f"Bearer {token}"} if token else {}
         self.clock = clock
-        self._patience, self._tell = patience, tell
+        self._max_wait, self._warn = max_wait, warn
         self._resume_at = 0.0
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         self._client = httpx.Client(headers={**headers, "User-Agent": USER_AGENT, **self.authorization}, timeout=20)
 
     def call(self, method: str, path: str, body: object = None, *, once: bool = False) -> Any:
-        """With `once`, a request whose fate is unknown raises `ReplyLostError` instead of being sent again."""
+        """Returns the reply's JSON. With `once`, a lost reply raises `ReplyLostError` instead of being retried."""
         return _content(self._send(method, self.url.join(path), body, once))
 
     def pages(self, path: str) -> Iterator[Any]:
+        """Yields the items of a list, from all of its pages."""
         url: httpx.URL | None = self.url.join(path).copy_merge_params({"per_page": 100})
         seen = set()
         while url is not None and url not in seen:
             seen.add(url)
             response = self._send("GET", url, None, once=False)
             if not isinstance(items := _content(response), list):
-                raise ForgeError(f"{url.path} is no list; is GITHUB_API_URL the address of the API?")
+                raise IssueTrackerError(f"{url.path} is not a list; is GITHUB_API_URL the address of the API?")
             yield from items
-            url = self._on_forge(response.links["next"]["url"]) if "next" in response.links else None
+            url = self._on_tracker(response.links["next"]["url"]) if "next" in response.links else None
 
-    def _on_forge(self, link: str) -> httpx.URL:
+    def _on_tracker(self, link: str) -> httpx.URL:
+        """Returns the link as a URL. Raises if it leads to another server, which must not get the token."""
         if not same_origin(url := self.url.join(link), self.url):
-            raise ForgeError(f"the API pointed to {url.host}, and the token goes only to {self.url}")
+            raise IssueTrackerError(f"the API pointed to {url.host}, and the token goes only to {self.url}")
         return url
 
     def _send(self, method: str, url: httpx.URL, body: object, once: bool) -> httpx.Response:
-        failure = ForgeError(f"{method} {url.path} is redirected again and again")
-        for tried in range(_TRIES):
-            self._await_turn()
-            try:
-                response = self._client.request(method, url, json=body)
-                if response.is_server_error:
-                    response.raise_for_status()
-            except httpx.HTTPError as error:
-                reason = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else error
-                failure = ReplyLostError(f"no answer from {url.host} to {method} {url.path}: {reason}")
-                if once:
-                    raise failure from None
-                self.clock.sleep(2**tried * (tried < _TRIES - 1))
-                continue
-            if self._note_limit(response, tried):
-                failure = RateLimitedError(f"{url.host} goes on limiting our rate; try again later")
-            elif response.has_redirect_location and (method == "GET" or response.status_code in (307, 308)):
-                url = self._on_forge(response.headers["location"])  # A repository that was renamed.
-            elif response.is_success:
-                return response
-            else:
-                raise self._refusal(response)
-        raise failure
+        """Returns a successful response. Tries again after a rate limit and, unless `once`, after a lost reply."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_OverLimitError if once else (_OverLimitError, ReplyLostError)),
+            stop=tenacity.stop_after_attempt(_MAX_TRIES),
+            wait=_pause_before_retry,
+            sleep=self.clock.sleep,
+            reraise=True,
+        )
+        return retrying(lambda: self._try(method, url, body, retrying.statistics["attempt_number"]))
 
-    def _await_turn(self) -> None:
-        if (wait := self._resume_at - self.clock.now()) > self._patience:
+    def _try(self, method: str, url: httpx.URL, body: object, number: int) -> httpx.Response:
+        """Sends the request, following the redirects of a renamed repository. `number` counts the tries from 1."""
+        for _ in range(_MAX_REDIRECTS + 1):
+            self._wait_for_rate_limit()
+            response = self._request(method, url, body)
+            if self._note_limit(response, number):
+                raise _OverLimitError(f"{url.host} goes on limiting our rate; try again later")
+            if response.is_success:
+                return response
+            if not response.has_redirect_location or (method != "GET" and response.status_code not in (307, 308)):
+                raise self._refusal(response)
+            url = self._on_tracker(response.headers["location"])
+        raise IssueTrackerError(f"{method} {url.path} is redirected more than {_MAX_REDIRECTS} times")
+
+    def _request(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
+        lost = f"no answer from {url.host} to {method} {url.path}"
+        try:
+            response = self._client.request(method, url, json=body)
+        except httpx.HTTPError as error:
+            raise ReplyLostError(f"{lost}: {error}") from None
+        if response.is_server_error:
+            raise ReplyLostError(f"{lost}: {response.status_code}")
+        return response
+
+    def _wait_for_rate_limit(self) -> None:
+        if (wait := self._resume_at - self.clock.now()) > self._max_wait:
             raise RateLimitedError(f"the rate limit of {self.url.host} is used up for another {wait:.0f} s")
         if wait > 0:
-            self._tell(f"waiting {wait:.0f} s for the rate limit")
+            self._warn(f"waiting {wait:.0f} s for the rate limit")
             self.clock.sleep(wait)
 
-    def _note_limit(self, response: httpx.Response, tried: int) -> bool:
-        """Sets when the next request may go, and says whether this one was turned away for the rate."""
+    def _note_limit(self, response: httpx.Response, number: int) -> bool:
+        """Sets when the next request may go, and returns whether a rate limit refused this one."""
         headers, now = response.headers, self.clock.now()
         after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
         used_up = headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal()
@@ -116,10 +136,10 @@ class Api:
         elif used_up:
             self._resume_at = max(now, int(reset)) + 1
         elif limited:
-            self._resume_at = now + _SECONDARY_LIMIT_SECONDS * 2**tried
+            self._resume_at = now + _SECONDARY_LIMIT_SECONDS * 2 ** (number - 1)
         return limited
 
-    def _refusal(self, response: httpx.Response) -> ForgeError:
+    def _refusal(self, response: httpx.Response) -> IssueTrackerError:
         try:
             said = " ".join(str(response.json()["message"]).split())[:200]
         except (ValueError, KeyError, TypeError):
@@ -129,13 +149,20 @@ class Api:
             401: f"{token} was refused; it is wrong, expired or missing",
             403: f"{token} lacks permission; grant `issues: write`",
             404: f"not found, or hidden from {token}",
-        }.get(response.status_code, "the forge refused")
+        }.get(response.status_code, "the issue tracker refused")
         asked = f"{response.request.method} {response.url.path}"
-        return ForgeError(f"{meaning} ({asked}: {response.status_code} {said})", response.status_code)
+        return IssueTrackerError(f"{meaning} ({asked}: {response.status_code} {said})", response.status_code)
+
+
+def _pause_before_retry(state: tenacity.RetryCallState) -> float:
+    """Returns 1, 2 and then 4 seconds after a lost reply. A rate limit is waited for before each request instead."""
+    if state.outcome and isinstance(state.outcome.exception(), _OverLimitError):
+        return 0
+    return tenacity.wait_exponential()(state)
 
 
 def _content(response: httpx.Response) -> Any:
     try:
         return response.json() if response.content else None
     except ValueError:
-        raise ForgeError(f"{response.url.path} is not JSON; is GITHUB_API_URL the address of the API?") from None
+        raise IssueTrackerError(f"{response.url.path} is not JSON; is GITHUB_API_URL the address of the API?") from None

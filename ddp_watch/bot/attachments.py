@@ -1,4 +1,4 @@
-"""Finds and downloads the logs attached to a post, from the forge itself only."""
+"""Finds and downloads the logs attached to a post, from the issue tracker itself only."""
 
 import re
 import time
@@ -8,11 +8,11 @@ from urllib.parse import unquote
 import httpx
 
 from ddp_watch.bot.api import USER_AGENT, Api, same_origin
-from ddp_watch.bot.threads import Post
+from ddp_watch.bot.models import Post
 
-MOST_BYTES = 25 << 20
-_SECONDS_EACH = 20
-_MOST_REDIRECTS = 3
+MAX_BYTES = 25 << 20
+_DOWNLOAD_TIMEOUT = 20
+_MAX_REDIRECTS = 3
 _LINK = re.compile(
     r"\[(?P<name>[^\[\]\n]{0,200})\]\((?P<target>[^\s()]{1,1000})\)|(?P<bare>https?://[^\s<>()\"']{1,1000})"
 )
@@ -27,7 +27,7 @@ _NOT_A_LOG = re.compile(
 
 
 class UnavailableError(Exception):
-    """The file may be there on another try."""
+    """A download failed in a way that a later try may not."""
 
 
 def is_log_name(name: str) -> bool:
@@ -35,6 +35,8 @@ def is_log_name(name: str) -> bool:
 
 
 class Attachments:
+    """Reads the files that are attached on one issue tracker."""
+
     def __init__(self, api: Api) -> None:
         self._authorization = api.authorization
         is_github = api.url.host == "api.github.com" or re.fullmatch(r"api\.[\w-]+\.ghe\.com", api.url.host)
@@ -42,7 +44,7 @@ class Attachments:
         self._client = httpx.Client(headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"}, timeout=10)
 
     def linked_in(self, post: Post, text: str) -> dict[httpx.URL, str]:
-        """Each file's address, with its name."""
+        """Returns the address and name of each attached file that may be a log."""
         links = [(link["target"] or link["bare"], link["name"] or "") for link in _LINK.finditer(text)]
         found = {}
         for target, name in links + [(upload.browser_download_url, upload.name) for upload in post.assets]:
@@ -50,16 +52,16 @@ class Attachments:
                 continue
             try:
                 url = self._site.join("/").join(target)
-                is_on_forge = same_origin(url, self._site)  # A host is decoded only now, which can fail.
+                is_on_tracker = same_origin(url, self._site)  # A host is decoded only now, which can fail.
             except (httpx.InvalidURL, ValueError):
                 continue
             path = _PATH.fullmatch(url.path)
-            if path and is_on_forge and not url.query and not url.userinfo:
+            if path and is_on_tracker and not url.query and not url.userinfo:
                 found[url] = unquote(path["file"] or name)
         return {url: name for url, name in found.items() if is_log_name(name)}
 
     def download(self, url: httpx.URL, is_private: Callable[[], bool]) -> bytes | None:
-        """None for a file that is gone or too large: its first part alone could mislead."""
+        """Returns the file, or None if it is gone or too large. The first part of a log alone could mislead."""
         try:
             content = self._fetch(url, {})
             # In a public repository, the token could only open a file that its readers must not see.
@@ -70,15 +72,15 @@ class Attachments:
         return content
 
     def _fetch(self, url: httpx.URL, headers: dict[str, str]) -> bytes | None:
-        deadline = time.monotonic() + _SECONDS_EACH
-        for _ in range(_MOST_REDIRECTS + 1):
+        deadline = time.monotonic() + _DOWNLOAD_TIMEOUT
+        for _ in range(_MAX_REDIRECTS + 1):
             with self._client.stream("GET", url, headers=headers) as response:
                 if response.is_server_error or response.status_code == 429:
                     response.raise_for_status()
                 if not response.has_redirect_location:
                     is_page = "text/html" in response.headers.get("content-type", "")  # Such as one to sign in on.
-                    return _capped(response, deadline) if response.is_success and not is_page else None
-            # The forge may send us to its storage, which gets no token and may send us nowhere else.
+                    return _read_limited(response, deadline) if response.is_success and not is_page else None
+            # The issue tracker may send us to its storage, which gets no token and may send us nowhere else.
             following = url.join(response.headers["location"])
             if not same_origin(url, self._site) or following.scheme not in ("https", self._site.scheme):
                 return None
@@ -86,11 +88,11 @@ class Attachments:
         return None
 
 
-def _capped(response: httpx.Response, deadline: float) -> bytes | None:
+def _read_limited(response: httpx.Response, deadline: float) -> bytes | None:
     content = bytearray()
-    for chunk in response.iter_raw():  # Raw, since the cap must hold for what is in memory.
+    for chunk in response.iter_raw():  # Not decompressed, because the limit must hold for what is in memory.
         content += chunk
-        if len(content) > MOST_BYTES:
+        if len(content) > MAX_BYTES:
             return None
         if time.monotonic() > deadline:
             raise UnavailableError("the download is too slow")

@@ -1,11 +1,11 @@
-"""Decides from a webhook's or a workflow's event whether an issue needs a look."""
+"""Decides from a webhook's or a workflow's event whether an issue needs to be read."""
 
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
 
 from ddp_watch.bot.comment import marker_of
-from ddp_watch.bot.threads import Comment, Issue, is_repository
+from ddp_watch.bot.models import Comment, Issue, is_repository
 
 _ACTIONS = {"issues": ("opened", "edited", "reopened"), "issue_comment": ("created", "edited", "deleted")}
 
@@ -15,9 +15,10 @@ class EventError(ValueError):
 
 
 @dataclass(frozen=True)
-class Errand:
-    """It holds none of the issue's text, which is fetched afresh: events arrive late, twice and out of order.
+class IssueTask:
+    """A request to look at one issue.
 
+    It holds none of the issue's text, which is fetched again, because events arrive late, twice and out of order.
     `deleted_id` and `deleted_login` are the id and the author of a deleted comment that had our marker.
     """
 
@@ -38,10 +39,10 @@ class _Event(BaseModel):
     repository: _Repository | None = None
 
 
-def errand_of(name: str, payload: bytes, repository: str = "") -> Errand | str:
-    """What to do, or the reason to do nothing."""
+def task_of(name: str, payload: bytes, repository: str = "") -> IssueTask | str:
+    """Returns the task that an event calls for, or the reason why it calls for none."""
     if name not in _ACTIONS:
-        return f"{name or 'this'} is no event of an issue"
+        return f"{name or 'this'} is not an event about an issue"
     try:
         event = _Event.model_validate_json(payload)
     except ValidationError as error:
@@ -54,12 +55,11 @@ def errand_of(name: str, payload: bytes, repository: str = "") -> Errand | str:
         return "the event changes no text"
     comment = event.comment
     if comment and marker_of(comment.body):
-        is_deleted = event.action == "deleted"
-        return (
-            Errand(repository, event.issue.number, comment.id, comment.user.login) if is_deleted else "it is an answer"
-        )
-    if objection := event.issue.objection():
-        return objection
+        if event.action == "deleted":
+            return IssueTask(repository, event.issue.number, comment.id, comment.user.login)
+        return "the comment is one of the bot's answers"
+    if reason := event.issue.reason_to_skip():
+        return reason
     if comment and not comment.user.is_named(event.issue.user.login):
         return "the comment is not by the issue's author"
-    return Errand(repository, event.issue.number)
+    return IssueTask(repository, event.issue.number)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from ddp_watch.bot.events import Errand
+from ddp_watch.bot.events import IssueTask
 from ddp_watch.store.database import Schema, connect
 
 _DAY = 86400
@@ -29,22 +29,27 @@ _SCHEMA = Schema(int.from_bytes(b"ddpB", "big"), [_create])
 
 @dataclass(frozen=True)
 class Delivery:
+    """One webhook delivery, and how often it has been tried."""
+
     id: str
-    errand: Errand
+    task: IssueTask
     received: float
     tries: int
 
 
 class Inbox:
-    """A delivery waits for as long as it has a `due` time. Whatever waits is due at once after a start."""
+    """The queue of deliveries.
+
+    A delivery is waiting for as long as it has a `due` time. After a restart, every waiting delivery is due at once.
+    """
 
     def __init__(self, path: Path, now: Callable[[], float]) -> None:
         self._path, self._now = path, now
         self._run("UPDATE deliveries SET due = 0 WHERE due IS NOT NULL")
 
-    def accept(self, delivery_id: str, errand: Errand) -> None:
-        """A redelivery is looked at again, which is how a maintainer asks for another try."""
-        values = (delivery_id, *astuple(errand), self._now())
+    def accept(self, delivery_id: str, task: IssueTask) -> None:
+        """Queues a delivery. One that is sent again is queued again, which is how a maintainer asks for another try."""
+        values = (delivery_id, *astuple(task), self._now())
         self._run("INSERT OR REPLACE INTO deliveries VALUES (?, ?, ?, ?, ?, ?, 0, 0, NULL)", *values)
 
     def next_due(self) -> Delivery | None:
@@ -54,15 +59,16 @@ class Inbox:
                 f"SELECT {columns} FROM deliveries WHERE due <= ? ORDER BY deleted_id IS NULL, due, received LIMIT 1"
             )
             row = db.conn.execute(query, (self._now(),)).fetchone()
-        return Delivery(row[0], Errand(*row[1:5]), *row[5:]) if row else None
+        return Delivery(row[0], IssueTask(*row[1:5]), *row[5:]) if row else None
 
     def finish(self, delivery: Delivery, outcome: str) -> None:
         self._run("UPDATE deliveries SET due = NULL, outcome = ? WHERE id = ?", outcome, delivery.id)
         self._run("DELETE FROM deliveries WHERE due IS NULL AND received < ?", self._now() - _KEEP_SECONDS)
 
     def postpone(self, delivery: Delivery, problem: str) -> None:
-        is_hopeless = delivery.tries >= 10 and self._now() - delivery.received > _GIVE_UP_SECONDS
-        due = None if is_hopeless else self._now() + min(3600, 5 * 2**delivery.tries)
+        """Sets a later time for a delivery that failed, or gives it up after ten tries and three days."""
+        gives_up = delivery.tries >= 10 and self._now() - delivery.received > _GIVE_UP_SECONDS
+        due = None if gives_up else self._now() + min(3600, 5 * 2**delivery.tries)
         self._run(
             "UPDATE deliveries SET due = ?, tries = tries + 1, outcome = ? WHERE id = ?", due, problem, delivery.id
         )

@@ -1,8 +1,10 @@
 """Tells what a program printed from what a person says about it, in a post's Markdown."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, pairwise
+
+from markdown_it import MarkdownIt
 
 from ddp_watch.analyzer.prefixes import prefix_length
 from ddp_watch.analyzer.segments import message_start
@@ -10,7 +12,10 @@ from ddp_watch.analyzer.segments import message_start
 _HINT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _UNTICKED = re.compile(r"(?m)^ {0,8}[-*] \[ \] .*")
 _QUOTE = re.compile(r"(?: {0,3}> ?){0,8}")
-_FENCE = re.compile(r" {0,12}(?P<mark>`{3,}|~{3,})(?P<rest>.*)")
+# It knows only fences and paragraphs. So it finds a fence however far it is indented, and takes linear time.
+_FENCE_PARSER = MarkdownIt("zero").enable("fence").disable(["normalize", "inline", "text_join"])
+# People often put the closing mark at the end of a log's last line, where Markdown does not take it for one.
+_TRAILING_FENCE = re.compile(r"(?m)^([ \t]*(?:`{3,})?[^`\s](?:(?!```).)*)(?<!`)(`{3,})[ \t]*$")
 _SOURCE_LANGUAGES = ("diff", "patch", "c", "cpp", "c++", "cuda", "go", "rust", "js", "markdown", "md")
 _TAG = re.compile(r"(?i)</?(?:details|summary|code|p|b|i|em|strong|blockquote)(?: open)?>")
 _BREAK = re.compile(r"(?i)<br ?/?>")
@@ -29,7 +34,7 @@ _PRINTED = re.compile(
     r"|^(?:Killed|Terminated|(?:Bus error|Aborted|Segmentation fault)(?: \(core dumped\))?)$"
 )
 _PERSONAL = re.compile(r"\bI(?:'m|'ve|'d)? [a-z]|\b(?:[Mm]y|[Tt]hanks|[Aa]nyone|[Mm]aybe)\b|\?$")
-_NOT_MET = re.compile(
+_HYPOTHETICAL = re.compile(
     r"(?i)(?:no longer|n't|\bnot|\bnever|used to) (?:get|see|hit|have|raise|throw|fail)|\bin case\b|\bunlike\b"
     r"|\b(?:if|when(?:ever)?) (?:you|users?|someone|people|they)\b|\b(?:instead of|rather than|such as|e\.g\.)\W*$"
     r"|\b(?:should|could|would|to|please) (?:also )?(?:handle|catch|explain|document|mention|retry|raise|detect)"
@@ -43,16 +48,16 @@ _REPORTED = re.compile(
 )
 _CLOSERS = {"`": "`", '"': '"', "“": "”", "'": "'"}
 _LEAD_CHARACTERS = 120
-_MOST_REPORTED = 20
+_MAX_REPORTED = 20
 
 
 def visible(markdown: str) -> str:
-    """Without what an issue template put there: its hidden hints, and the boxes that were not ticked."""
+    """Returns the text without an issue template's hidden hints and unticked boxes."""
     return _UNTICKED.sub("", _HINT.sub("", markdown.replace("\r\n", "\n")))
 
 
 def printed_text(markdown: str, others_lines: Collection[str] = ()) -> str:
-    """The program output in a post. A quotation of one of `others_lines` is somebody else's report."""
+    """Returns the program output in a post. A quotation of one of `others_lines` is somebody else's report."""
     kept: list[str] = []
     reported: list[str] = []
     in_log = False
@@ -70,35 +75,46 @@ def printed_text(markdown: str, others_lines: Collection[str] = ()) -> str:
             kept += _in_prose(line)
             reported += _reported(line)
     text = "\n".join(kept)
-    return "\n".join([text, *(message for message in reported[:_MOST_REPORTED] if message not in text)])
+    return "\n".join([text, *(message for message in reported[:_MAX_REPORTED] if message not in text)])
 
 
 def _lines(markdown: str, others_lines: Collection[str]) -> Iterator[tuple[str, bool]]:
-    fence, is_source = "", False
+    """Yields each line without its markup, and whether it stands in a code block."""
+    text = _TRAILING_FENCE.sub(r"\1\n\2", "\n".join(_unquoted(markdown, others_lines)))
+    lines, position = text.split("\n"), 0
+    for token in _FENCE_PARSER.parse(text):
+        if token.type != "fence" or token.map is None:
+            continue
+        yield from _unfenced_lines(lines[position : token.map[0]])
+        position = token.map[1]
+        info = token.info.strip()
+        yield (info if " " in info else ""), True  # More than one word is a log that begins right after the mark.
+        if info.lower() not in _SOURCE_LANGUAGES:
+            yield from ((line, True) for line in token.content.split("\n"))
+    yield from _unfenced_lines(lines[position:])
+
+
+def _unquoted(markdown: str, others_lines: Collection[str]) -> Iterator[str]:
+    """Yields the lines without their quotation marks, leaving out those quoted from somebody else."""
     for raw in markdown.split("\n"):
         line = _QUOTE.sub("", raw, count=1)
-        if line != raw and line.strip() in others_lines and not _FENCE.match(line):
-            continue
-        match = _FENCE.fullmatch(line)
-        if match and not fence:
-            rest = match["rest"].strip()
-            fence = "" if rest.endswith("```") else match["mark"]
-            is_source = rest.lower() in _SOURCE_LANGUAGES
-            yield rest.strip("`") * (" " in rest), True  # A log that was pasted right after the mark.
-        elif fence.startswith(("`", "~")) and line.rstrip().endswith(fence):
-            yield line.rstrip().rstrip(fence[0]), True
-            fence = ""
-        elif fence.startswith(("`", "~")):
-            yield "" if is_source else line, True
-        else:
-            is_fenced = bool(fence) or "<pre" in line or line.startswith(("    ", "\t"))
-            fence = "<pre>" if (fence or "<pre" in line) and "</pre>" not in line else ""
-            line = _TAG.sub("", re.sub(r"</?pre\b[^<>]{0,100}>", "", line))
-            yield from ((part, is_fenced) for part in _BREAK.split(line if is_fenced else _ESCAPED.sub(r"\1", line)))
+        if line == raw or line.strip() not in others_lines or line.lstrip().startswith(("```", "~~~")):
+            yield line
+
+
+def _unfenced_lines(lines: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Yields each line without its HTML tags and escapes, and whether it is indented or stands within `<pre>`."""
+    in_pre = False
+    for line in lines:
+        in_pre = in_pre or "<pre" in line
+        is_code = in_pre or line.startswith(("    ", "\t"))
+        in_pre = in_pre and "</pre>" not in line
+        text = _TAG.sub("", re.sub(r"</?pre\b[^<>]{0,100}>", "", line))
+        yield from ((part, is_code) for part in _BREAK.split(text if is_code else _ESCAPED.sub(r"\1", text)))
 
 
 def _may_open_a_log(line: str) -> bool:
-    """A person's words before a log begin with a capital, or end in a colon."""
+    """Returns whether the line could be a log's first. A person's introduction has a capital, or ends in a colon."""
     return line[:1].islower() and not line.rstrip().endswith(":")
 
 
@@ -114,18 +130,21 @@ def _is_printed(line: str) -> bool:
         return True
     mark = _PRINTED.search(lead)
     return (
-        mark is not None and "`" not in lead[: mark.start()] and not (_PERSONAL.search(lead) or _NOT_MET.search(lead))
+        mark is not None
+        and "`" not in lead[: mark.start()]
+        and not (_PERSONAL.search(lead) or _HYPOTHETICAL.search(lead))
     )
 
 
 def _in_prose(line: str) -> Iterator[str]:
-    """An exception with its message, or a log that follows a colon."""
+    """Yields the output within a sentence: an exception with its message, or a log that follows a colon."""
     start = message_start(line)
     colons = (colon.end() for colon in islice(re.finditer(": ", line[:start]), 3))
     start = next((end for end in colons if _is_printed(line[end:])), start)
     whole = line.strip()
     if start is not None and not _is_denied(line[:start]):
-        start += line.startswith(tuple(_CLOSERS), start)
+        if line.startswith(tuple(_CLOSERS), start):
+            start += 1
         closer = _CLOSERS.get(line[start - 1 : start])
         end = line.rfind(closer, start) if closer and "Traceback" not in line else -1
         yield line[start:end] if end > 0 else line[start:]
@@ -134,11 +153,12 @@ def _in_prose(line: str) -> Iterator[str]:
 
 
 def _reported(line: str) -> Iterator[str]:
-    """Messages in quotation marks that the writer says they got."""
+    """Yields the messages in quotation marks that the writer says they got."""
     for match in _REPORTED.finditer(line[:5000]):
         if not _is_denied(line[: match.start(match.lastgroup or 0)]):
             yield match[match.lastgroup or 0]
 
 
 def _is_denied(lead: str) -> bool:
-    return bool(_NOT_MET.search(re.split(r"[.!?] (?=[A-Z])", lead[-_LEAD_CHARACTERS:])[-1]))
+    """Returns whether the words before an error say that the writer does not get it, or only might."""
+    return bool(_HYPOTHETICAL.search(re.split(r"[.!?] (?=[A-Z])", lead[-_LEAD_CHARACTERS:])[-1]))

@@ -14,20 +14,27 @@ from ddp_watch.analyzer.stream import Analyzer
 from ddp_watch.analyzer.unpacking import read_entries
 from ddp_watch.bot.attachments import Attachments, UnavailableError, is_log_name
 from ddp_watch.bot.comment import without_quoted_answers
+from ddp_watch.bot.models import Comment, Issue, Post
 from ddp_watch.bot.quotations import printed_text, visible
-from ddp_watch.bot.threads import Comment, Issue, Post
-from ddp_watch.signatures.causes import FAULT_ELSEWHERE
+from ddp_watch.signatures import causes
 
-_MOST_POSTS = 20
-_MOST_FILES = 5
-_MOST_ARCHIVED_FILES = 32
-_MOST_CHARACTERS = 1 << 20
-_NO_ANSWER = ("none", "unknown", "user-error")
-_SYMPTOMS = (*FAULT_ELSEWHERE, "terminated")
-# These befall any program, and are ours to answer only in a distributed one.
+_MAX_POSTS = 20
+_MAX_FILES = 5
+_MAX_ARCHIVED_FILES = 32
+_MAX_CHARACTERS = 1 << 20
+_NO_ANSWER = (causes.NONE, causes.UNKNOWN, causes.USER_ERROR)
+# Any program can fail in these ways, so the bot answers them only when the issue shows a distributed job.
 _GENERAL = (
-    *("gpu-oom", "host-oom", "cuda-kernel-error", "resource-limit", "terminated", "version-mismatch", "gpu-hardware"),
-    *("shm-exhausted", "gpu-assignment", "cuda-graph"),
+    causes.CUDA_GRAPH,
+    causes.CUDA_KERNEL_ERROR,
+    causes.GPU_ASSIGNMENT,
+    causes.GPU_HARDWARE,
+    causes.GPU_OOM,
+    causes.HOST_OOM,
+    causes.RESOURCE_LIMIT,
+    causes.SHM_EXHAUSTED,
+    causes.TERMINATED,
+    causes.VERSION_MISMATCH,
 )
 # A list of installed packages names NCCL and DeepSpeed too.
 _DISTRIBUTED = re.compile(
@@ -39,10 +46,13 @@ _DISTRIBUTED = re.compile(
 
 @dataclass(frozen=True)
 class Reading:
-    """Without a `diagnosis`, `doubt` says why. It is not `complete` when an attachment could not be had just now."""
+    """What an issue shows.
+
+    Without a `diagnosis`, `reason` says why there is none. It is not `complete` if a download failed for the moment.
+    """
 
     diagnosis: Diagnosis | None
-    doubt: str
+    reason: str
     complete: bool
 
 
@@ -51,30 +61,30 @@ class Reader:
 
     def __init__(self, attachments: Attachments, is_private: Callable[[], bool], rules: Sequence[Path]) -> None:
         self._attachments, self._is_private, self._rules = attachments, is_private, rules
-        self._files_left = _MOST_FILES
+        self._files_left = _MAX_FILES
         self._complete = True
         self._remarks = ""
         self._is_distributed = False
 
     def read(self, issue: Issue, comments: Sequence[Comment]) -> Reading:
-        """The latest failure counts, since the author may have got past an earlier one."""
+        """Diagnoses the issue. The latest failure counts, because the author may have got past an earlier one."""
         own = [comment for comment in comments if comment.user.is_named(issue.user.login)]
         others = {line.strip() for comment in comments if comment not in own for line in comment.body.splitlines()}
-        posts: list[Post] = [*reversed(own[-_MOST_POSTS:]), issue]
-        self._remarks = visible("\n".join([issue.title, *(post.body for post in reversed(posts))]))[:_MOST_CHARACTERS]
+        posts: list[Post] = [*reversed(own[-_MAX_POSTS:]), issue]
+        self._remarks = visible("\n".join([issue.title, *(post.body for post in reversed(posts))]))[:_MAX_CHARACTERS]
         self._is_distributed = bool(_DISTRIBUTED.search(self._remarks.encode()))
-        found = [self._of_post(post, issue.title * (post is issue), others) for post in posts]
-        sure = [diagnosis for diagnosis in found if not self._doubt(diagnosis)]
+        found = [self._of_post(post, issue.title if post is issue else "", others) for post in posts]
+        sure = [diagnosis for diagnosis in found if not self._reason_for_silence(diagnosis)]
         if not sure:
-            return Reading(None, self._doubt(min(found, key=_vagueness)), self._complete)
+            return Reading(None, self._reason_for_silence(min(found, key=_vagueness)), self._complete)
         # Of several reports of one cause, the first stays, so that the comment does too.
         return Reading([one for one in sure if one.cause == sure[0].cause][-1], "", self._complete)
 
     def _of_post(self, post: Post, title: str, others: set[str]) -> Diagnosis:
-        text = visible(without_quoted_answers(post.body[:_MOST_CHARACTERS]))
+        text = visible(without_quoted_answers(post.body[:_MAX_CHARACTERS]))
         log = printed_text(text, others if isinstance(post, Comment) else ())
         found = [self._diagnose([log.encode()]), *self._of_files(post, text)]
-        if title and all(diagnosis.cause in ("none", "unknown") for diagnosis in found):
+        if title and all(diagnosis.cause in (causes.NONE, causes.UNKNOWN) for diagnosis in found):
             found.append(self._diagnose([f"{log}\n{printed_text(title)}".encode()]))
         return min(found, key=_vagueness)
 
@@ -87,9 +97,10 @@ class Reader:
                 self._complete = False
                 continue
             with contextlib.suppress(UnreadableLogError):
-                for entry in islice(read_entries(io.BytesIO(content or b""), name, 20), _MOST_ARCHIVED_FILES):
+                for entry in islice(read_entries(io.BytesIO(content or b""), name, 20), _MAX_ARCHIVED_FILES):
                     with contextlib.suppress(UnreadableLogError):
-                        yield from [self._diagnose(entry.chunks)] if is_log_name(entry.member) else ()
+                        if is_log_name(entry.member):
+                            yield self._diagnose(entry.chunks)
 
     def _diagnose(self, chunks: Iterable[bytes]) -> Diagnosis:
         analyzer = Analyzer(self._rules)
@@ -98,8 +109,8 @@ class Reader:
             self._is_distributed = self._is_distributed or (number < 4 and bool(_DISTRIBUTED.search(chunk)))
         return analyzer.finish(remarks=self._remarks)
 
-    def _doubt(self, diagnosis: Diagnosis) -> str:
-        if diagnosis.cause == "none":
+    def _reason_for_silence(self, diagnosis: Diagnosis) -> str:
+        if diagnosis.cause == causes.NONE:
             return "it shows no failure"
         if diagnosis.cause in _NO_ANSWER:
             return f"the cause is {diagnosis.cause}"
@@ -111,6 +122,7 @@ class Reader:
 
 
 def _vagueness(diagnosis: Diagnosis) -> tuple[bool, ...]:
-    """Of several ranks' logs, the one that failed by itself explains the others."""
-    cause = diagnosis.cause
-    return cause == "none", cause == "unknown", cause in _SYMPTOMS, diagnosis.confidence != "high"
+    """Returns a sort key that puts an original error before the errors that it caused on other ranks."""
+    cause = causes.CAUSES[diagnosis.cause]
+    is_symptom = cause.fault_is_elsewhere or cause.is_vague
+    return cause.id == causes.NONE, cause.id == causes.UNKNOWN, is_symptom, diagnosis.confidence != "high"

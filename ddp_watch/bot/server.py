@@ -1,4 +1,4 @@
-"""Takes webhooks into the inbox, and works through it on another thread."""
+"""The webhook server. It queues each delivery in the inbox, and handles the queue on another thread."""
 
 import hashlib
 import hmac
@@ -15,21 +15,23 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from ddp_watch.bot.answering import Bot
-from ddp_watch.bot.api import ForgeError
-from ddp_watch.bot.events import Errand, EventError, errand_of
+from ddp_watch.bot.api import IssueTrackerError
+from ddp_watch.bot.events import EventError, IssueTask, task_of
 from ddp_watch.bot.inbox import Delivery, Inbox
 from ddp_watch.store.database import StoreError
 
 # An event holds at most three texts of 65,536 characters.
-MOST_BODY_BYTES = 4 << 20
-_MOST_CONNECTIONS = 100
+MAX_BODY_BYTES = 4 << 20
+_MAX_CONNECTIONS = 100
 _POLL_SECONDS = 5
 _GONE = 410
 
 
 class Receiver:
-    def __init__(self, secret: bytes, inbox: Inbox, bot: Bot, tell: Callable[[str], None]) -> None:
-        self._secret, self._inbox, self._bot, self._tell = secret, inbox, bot, tell
+    """Receives signed webhooks, and has the bot answer them."""
+
+    def __init__(self, secret: bytes, inbox: Inbox, bot: Bot, warn: Callable[[str], None]) -> None:
+        self._secret, self._inbox, self._bot, self._warn = secret, inbox, bot, warn
         self._arrived = threading.Event()
 
     def serve(self, listener: socket.socket) -> None:
@@ -37,19 +39,19 @@ class Receiver:
         threading.Thread(target=self._work, daemon=True).start()
         app = Starlette(routes=[Route("/{path:path}", self._receive, methods=["POST"])])
         config = uvicorn.Config(
-            app, log_level="warning", limit_concurrency=_MOST_CONNECTIONS, timeout_graceful_shutdown=5
+            app, log_level="warning", limit_concurrency=_MAX_CONNECTIONS, timeout_graceful_shutdown=5
         )
         uvicorn.Server(config).run([listener])
 
     async def _receive(self, request: Request) -> PlainTextResponse:
         body = bytearray()
         declared = request.headers.get("content-length", "")
-        if declared.isdecimal() and int(declared) > MOST_BODY_BYTES:
+        if declared.isdecimal() and int(declared) > MAX_BODY_BYTES:
             return PlainTextResponse("the body is too large", 413)
         try:
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > MOST_BODY_BYTES:
+                if len(body) > MAX_BODY_BYTES:
                     return PlainTextResponse("the body is too large", 413)
         except ClientDisconnect:
             return PlainTextResponse("the body is cut off", 400)
@@ -67,35 +69,41 @@ class Receiver:
         if body.startswith(b"payload="):  # A new webhook sends forms, unless it is told otherwise.
             body = parse_qs(body.decode("ascii", "replace")).get("payload", [""])[0].encode()
         try:
-            errand = errand_of(event, body)
-            if not isinstance(errand, Errand):
-                return PlainTextResponse(f"ignored: {errand}")
-            self._inbox.accept(delivery_id, errand)
+            task = task_of(event, body)
+            if not isinstance(task, IssueTask):
+                return PlainTextResponse(f"ignored: {task}")
+            self._inbox.accept(delivery_id, task)
         except EventError as error:
             return PlainTextResponse(str(error), 400)
         except StoreError as error:
-            self._tell(error.message)
+            self._warn(error.message)
             return PlainTextResponse("the delivery could not be kept", 503)
         self._arrived.set()
         return PlainTextResponse("accepted", 202)
 
+    def handle_due(self) -> None:
+        """Handles every delivery that is due. One that fails is postponed, and does not hold up the others."""
+        try:
+            while delivery := self._inbox.next_due():
+                self._handle(delivery)
+        except StoreError as error:
+            self._warn(error.message)
+
     def _work(self) -> None:
         while True:
             self._arrived.clear()
-            try:
-                while delivery := self._inbox.next_due():
-                    self._deal_with(delivery)
-            except StoreError as error:
-                self._tell(error.message)
+            self.handle_due()
             self._arrived.wait(_POLL_SECONDS)
 
-    def _deal_with(self, delivery: Delivery) -> None:
+    def _handle(self, delivery: Delivery) -> None:
         try:
-            summary = self._bot.run(delivery.errand).summary
+            summary = self._bot.run(delivery.task).summary
         except Exception as error:  # One issue must not stop the answers to all others.
-            summary = error.message if isinstance(error, ForgeError) else repr(error)
-            is_gone = isinstance(error, ForgeError) and error.status == _GONE
-            (self._inbox.finish if is_gone else self._inbox.postpone)(delivery, summary)
+            summary = error.message if isinstance(error, IssueTrackerError) else repr(error)
+            if isinstance(error, IssueTrackerError) and error.status == _GONE:
+                self._inbox.finish(delivery, summary)
+            else:
+                self._inbox.postpone(delivery, summary)
         else:
             self._inbox.finish(delivery, summary)
-        self._tell(f"{delivery.errand.repository}#{delivery.errand.number}: {summary}")
+        self._warn(f"{delivery.task.repository}#{delivery.task.number}: {summary}")

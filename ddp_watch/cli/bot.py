@@ -16,13 +16,14 @@ from ddp_watch.settings import load_settings
 
 if TYPE_CHECKING:
     from ddp_watch.bot.answering import Bot
-    from ddp_watch.bot.forge import Forge
+    from ddp_watch.bot.issue_tracker import IssueTracker
 
 _Command = TypeVar("_Command", bound=click.Command)
 _SECRET_VARIABLE = "DDP_WATCH_WEBHOOK_SECRET"
-# A workflow pays for its minutes; the others can sit out an hourly limit.
-_SHORT_PATIENCE, _LONG_PATIENCE = 300, 3700
-_OF_ONE_ISSUE = (404, 410, 422, 503)
+# How many seconds to wait for a rate limit. A workflow pays for its minutes; the others can wait for an hourly limit.
+_SHORT_WAIT, _LONG_WAIT = 300, 3700
+# These HTTP statuses concern one issue, so a backfill goes on with the next.
+_SINGLE_ISSUE_ERRORS = (404, 410, 422, 503)
 
 
 @click.group()
@@ -55,20 +56,20 @@ def _with_policy_options(command: _Command) -> _Command:
 @bot.command()
 def event(**options: Any) -> None:
     """Handle the one event in GITHUB_EVENT_PATH, as a step of a workflow."""
-    from ddp_watch.bot.events import Errand, EventError, errand_of
+    from ddp_watch.bot.events import EventError, IssueTask, task_of
 
     path, name = _required("GITHUB_EVENT_PATH"), _required("GITHUB_EVENT_NAME")
     try:
-        errand = errand_of(name, Path(path).read_bytes(), os.environ.get("GITHUB_REPOSITORY", ""))
+        task = task_of(name, Path(path).read_bytes(), os.environ.get("GITHUB_REPOSITORY", ""))
     except (OSError, EventError) as error:
         raise click.UsageError(
             printable(f"{path}: {error.strerror if isinstance(error, OSError) else error}")
         ) from None
-    if isinstance(errand, Errand):
-        outcome = _assemble(_SHORT_PATIENCE, writes=True, **options)[0].run(errand)
-        click.echo(f"{errand.repository}#{errand.number}: {outcome.summary}")
+    if isinstance(task, IssueTask):
+        outcome = _assemble(_SHORT_WAIT, writes=True, **options)[0].run(task)
+        click.echo(f"{task.repository}#{task.number}: {outcome.summary}")
     else:
-        click.echo(f"silent: {printable(errand)}")
+        click.echo(f"silent: {printable(task)}")
 
 
 @_with_policy_options
@@ -84,7 +85,7 @@ def serve(host: str, port: int, **options: Any) -> None:
         raise click.ClickException(f"serving needs {error.name}: {how_to_install('serve')}") from None
     from ddp_watch.bot.inbox import Inbox
 
-    answerer, _ = _assemble(_LONG_PATIENCE, writes=True, **options)
+    answerer, _ = _assemble(_LONG_WAIT, writes=True, **options)
     home = load_settings().home
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
@@ -102,30 +103,31 @@ def serve(host: str, port: int, **options: Any) -> None:
 @click.argument("repository", metavar="OWNER/REPO")
 def backfill(repository: str, post: bool, **options: Any) -> int:
     """Go through the open issues, and print what the bot would say."""
-    from ddp_watch.bot.api import ForgeError
-    from ddp_watch.bot.threads import is_repository
+    from ddp_watch.bot.api import IssueTrackerError
+    from ddp_watch.bot.models import is_repository
 
     if not is_repository(repository):
         raise click.UsageError(f"{printable(repository)} is not of the form OWNER/REPO")
-    answerer, forge = _assemble(_LONG_PATIENCE, writes=post, **options)
+    answerer, tracker = _assemble(_LONG_WAIT, writes=post, **options)
     # Pages shift as issues are opened, so one can be listed twice.
-    issues = {issue.number: issue for issue in forge.open_issues(repository) if issue.pull_request is None}
+    issues = {issue.number: issue for issue in tracker.open_issues(repository) if issue.pull_request is None}
     answered = failed = 0
     for number, issue in issues.items():
         try:
             outcome = answerer.answer(repository, number, None if post else issue)
-        except ForgeError as error:
-            if error.status not in _OF_ONE_ISSUE:
+        except IssueTrackerError as error:
+            if error.status not in _SINGLE_ISSUE_ERRORS:
                 raise
             warn(f"{repository}#{number}: {error.message}")
             failed += 1
             continue
-        answered += bool(outcome.text)
-        click.echo(
-            f"{repository}#{number}: {outcome.summary}" + f"\n\n{outcome.text}\n" * bool(outcome.text and not post)
-        )
+        click.echo(f"{repository}#{number}: {outcome.summary}")
+        if outcome.text:
+            answered += 1
+            if not post:
+                click.echo(f"\n{outcome.text}\n")
     warn(f"{'answered' if post else 'with --post, it would answer'} {answered} of {len(issues)} open issues")
-    return int(bool(failed))
+    return 1 if failed else 0
 
 
 def _required(variable: str) -> str:
@@ -135,12 +137,12 @@ def _required(variable: str) -> str:
 
 
 def _assemble(
-    patience: float, *, writes: bool, labels: str | None, skip_label: str, login: str | None
-) -> "tuple[Bot, Forge]":
+    max_wait: float, *, writes: bool, labels: str | None, skip_label: str, login: str | None
+) -> "tuple[Bot, IssueTracker]":
     from ddp_watch.analyzer.catalog import load_catalog
     from ddp_watch.bot.answering import Bot, Policy
     from ddp_watch.bot.api import Api, Clock
-    from ddp_watch.bot.forge import Forge
+    from ddp_watch.bot.issue_tracker import IssueTracker
 
     token = _required("GITHUB_TOKEN") if writes else os.environ.get("GITHUB_TOKEN", "").strip()
     url = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
@@ -153,6 +155,6 @@ def _assemble(
     rules = load_settings().rules
     with explaining_rule_errors():
         load_catalog(rules)
-    forge = Forge(Api(url, token, patience, warn, Clock()), login or None)
+    tracker = IssueTracker(Api(url, token, max_wait, warn, Clock()), login or None)
     names = [name.strip() for name in (labels or "").split(",") if name.strip()]
-    return Bot(forge, Policy(names, skip_label, rules, writes)), forge
+    return Bot(tracker, Policy(names, skip_label, rules, writes)), tracker

@@ -11,7 +11,7 @@ from bot import openapi
 
 from ddp_watch.bot.answering import Bot, Policy
 from ddp_watch.bot.api import Api, Clock
-from ddp_watch.bot.forge import Forge
+from ddp_watch.bot.issue_tracker import IssueTracker
 
 REPO = "acme/voice"
 TOKEN = "ghs_" + "t" * 36
@@ -40,7 +40,7 @@ def label(name):
 
 
 class GitHub(ThreadingHTTPServer):
-    """`login` is whose token it is. Its time passes only by sleeping, so that a test can sit out a rate limit."""
+    """`login` is whose token it is. Its time passes only by sleeping, so that a test can wait for a rate limit."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -49,24 +49,24 @@ class GitHub(ThreadingHTTPServer):
         self.issues, self.comments, self.files = {}, {}, {}
         self.requests, self.faults, self.violations = [], [], []
         self.login, self.private, self.time, self.last_id = ACTIONS, False, 1_000_000, 0
-        self.open_for_business = threading.Event()
-        self.open_for_business.set()
+        self.responding = threading.Event()
+        self.responding.set()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
         return self
 
     def __exit__(self, *_):
-        self.open_for_business.set()
+        self.responding.set()
         self.shutdown()
         self.server_close()
 
-    def bot(self, patience=4000, labels=(), login=None):
+    def bot(self, max_wait=4000, labels=(), login=None):
         def sleep(seconds):
             self.time += seconds
 
-        api = Api(self.url, TOKEN, patience, print, Clock(lambda: self.time, sleep))
-        return Bot(Forge(api, login), Policy(labels, "no-ddp-watch"))
+        api = Api(self.url, TOKEN, max_wait, print, Clock(lambda: self.time, sleep))
+        return Bot(IssueTracker(api, login), Policy(labels, "no-ddp-watch"))
 
     def open(self, body, title="It does not train", by="grace", **fields):
         number = len(self.issues) + 1
@@ -144,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         line, token = f"{self.command} {url.path}", self.headers.get("Authorization")
         github.requests.append({"line": line, "token": token, "time": github.time})
-        github.open_for_business.wait()
+        github.responding.wait()
         if url.path in github.files:
             file = github.files[url.path]
             return self._reply(*(file(token) if callable(file) else (200, file, {})))

@@ -1,5 +1,6 @@
 """One comment per issue, whatever GitHub and the people there do."""
 
+import re
 import textwrap
 
 import pytest
@@ -7,8 +8,8 @@ from bot import openapi
 from bot.github import ACTIONS, REPO, Fault, label
 from bot.samples import NO_LIBUV, OWN_BUG, PORT_TAKEN, fenced
 
-from ddp_watch.bot.api import ForgeError, RateLimitedError
-from ddp_watch.bot.events import Errand
+from ddp_watch.bot.api import IssueTrackerError, RateLimitedError
+from ddp_watch.bot.events import IssueTask
 
 POST = r"POST .*/comments"
 PULL_REQUEST = dict.fromkeys(["url", "html_url", "diff_url", "patch_url"])
@@ -92,11 +93,11 @@ def test_its_comment_is_found_on_a_later_page(github):
     assert [answer(github), answer(github)] == ["commented: port-in-use", "unchanged: port-in-use"]
 
 
-def test_the_token_does_not_follow_a_link_off_the_forge(github):
+def test_the_token_does_not_follow_a_link_off_the_tracker(github):
     with type(github)() as elsewhere:
         github.open(fenced(PORT_TAKEN))
         github.faults = [Fault("GET .*/comments", 200, {"Link": f'<{elsewhere.url}/x>; rel="next"'}, after=True)]
-        with pytest.raises(ForgeError, match="the token goes only to"):
+        with pytest.raises(IssueTrackerError, match="the token goes only to"):
             answer(github)
         assert not elsewhere.requests
 
@@ -117,6 +118,23 @@ def test_a_lost_reply_makes_no_second_comment(github, status, took_effect):
     assert len(github.writes()) == (1 if took_effect else 2)
 
 
+@pytest.mark.parametrize(
+    ("fault", "times", "words"),
+    [
+        (Fault("GET .*/1", 502), [0, 1, 3, 7], "no answer from"),
+        (Fault("GET .*/1", 429, {"Retry-After": 5}), [0, 5, 10, 15], "goes on limiting"),
+        (Fault("GET .*/1", 301, {"Location": f"/repos/{REPO}/issues/1"}), [0, 0, 0, 0], "redirected"),
+        (Fault(POST, 502), [0, 2, 12, 42], "no answer from"),
+    ],
+)
+def test_a_request_that_keeps_failing_is_sent_four_times(github, fault, times, words):
+    github.open(fenced(PORT_TAKEN))
+    github.faults = [fault] * 9
+    with pytest.raises(IssueTrackerError, match=words):
+        answer(github)
+    assert [one["time"] - 1_000_000 for one in github.requests if re.fullmatch(fault.request, one["line"])] == times
+
+
 def test_of_two_runs_at_once_the_later_takes_its_comment_back(github, monkeypatch):
     github.open(fenced(PORT_TAKEN))
     comment = github.comment
@@ -128,7 +146,7 @@ def test_of_two_runs_at_once_the_later_takes_its_comment_back(github, monkeypatc
 def test_an_apps_token_is_told_to_name_itself(github):
     github.login = "our-app[bot]"
     github.open(fenced(PORT_TAKEN))
-    with pytest.raises(ForgeError, match=r"comments as our-app.bot.; give that as --login"):
+    with pytest.raises(IssueTrackerError, match=r"comments as our-app.bot.; give that as --login"):
         answer(github)
     assert answer(github, login="our-app[bot]") == "unchanged: port-in-use"
 
@@ -144,7 +162,7 @@ def test_an_apps_token_is_told_to_name_itself(github):
         ([Fault("GET .*/comments", 200, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 1_000_040}, after=True)], 41),
     ],
 )
-def test_rate_limits_are_sat_out(github, faults, waited):
+def test_rate_limits_are_waited_for(github, faults, waited):
     github.open(fenced(PORT_TAKEN))
     github.faults = list(faults)
     answer(github)
@@ -153,11 +171,11 @@ def test_rate_limits_are_sat_out(github, faults, waited):
     assert len(github.answers()) == 1
 
 
-def test_a_wait_beyond_its_patience_ends_the_run(github):
+def test_a_rate_limit_that_lasts_too_long_ends_the_run(github):
     github.open(fenced(PORT_TAKEN))
     github.faults = [Fault(POST, 403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 1_003_000})]
     with pytest.raises(RateLimitedError, match="another 3001 s"):
-        answer(github, patience=300)
+        answer(github, max_wait=300)
     assert len(github.writes()) == 1
 
 
@@ -181,9 +199,9 @@ def test_labels_follow_the_cause_and_a_removed_one_stays_off(github):
 
 def test_deleting_its_comment_opts_the_issue_out(github):
     github.open(fenced(PORT_TAKEN))
-    github.bot().run(Errand(REPO, 1, 1, "grace"))
+    github.bot().run(IssueTask(REPO, 1, 1, "grace"))
     assert not github.labels()
-    github.bot().run(Errand(REPO, 1, 1, ACTIONS))
+    github.bot().run(IssueTask(REPO, 1, 1, ACTIONS))
     assert answer(github) == "silent: it has the label no-ddp-watch"
 
 

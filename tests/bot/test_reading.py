@@ -3,6 +3,7 @@
 import gzip
 import io
 import textwrap
+import time
 import zipfile
 
 import pytest
@@ -10,10 +11,11 @@ from analyzer.corpus_cases import CASES
 from bot.github import REPO, TOKEN, GitHub
 from bot.samples import NO_LIBUV, OWN_BUG, PORT_TAKEN, fenced
 
-from ddp_watch.bot.api import Api, Clock, ForgeError
-from ddp_watch.bot.attachments import MOST_BYTES, Attachments
+from ddp_watch.bot.api import Api, Clock, IssueTrackerError
+from ddp_watch.bot.attachments import MAX_BYTES, Attachments
+from ddp_watch.bot.models import Comment, Issue, Post
+from ddp_watch.bot.quotations import printed_text
 from ddp_watch.bot.reading import Reader
-from ddp_watch.bot.threads import Comment, Issue, Post
 from ddp_watch.signatures.loader import load_rules
 
 FILE = "/user-attachments/files/12/train.log"
@@ -37,6 +39,9 @@ FORMS = {
     "tagged": lambda log: f"~~~python\n{log}\n~~~",
     "never closed": lambda log: f"```shell\n{log}",
     "on the fence's line": lambda log: f"```{log}```",
+    "closed on its last line": lambda log: f"```\n{log}```\nI no longer get {NO_LIBUV}",
+    "in a list": lambda log: "1. Run it:\n" + textwrap.indent(f"```\n{log}\n```", " " * 6),
+    "fenced in a quotation": lambda log: textwrap.indent(f"```\n{log}\n```", "> "),
     "bare": lambda log: f"My run fails.\n\n{log}\n\nCan anyone help?",
     "quoted": lambda log: "My run fails.\n\n" + textwrap.indent(log, "> "),
     "indented": lambda log: "My run fails.\n\n" + textwrap.indent(log, "    "),
@@ -91,6 +96,18 @@ def test_no_rules_words_are_evidence_in_a_sentence(read):
     anchors = {anchor for rule in load_rules(()).rules for anchor in rule.anchors}
     for sentence in ("With DDP, the {} case needs a friendlier message.", "Is `{}` a known NCCL problem"):
         assert [anchor for anchor in anchors if read(sentence.format(anchor), title=sentence.format(anchor))] == []
+
+
+@pytest.mark.parametrize("block", ["```\nstep 1```", "```step 1\nstep 2```", "```step 1```", "````\n```\n````"])
+def test_prose_after_an_untidy_fence_is_still_prose(read, block):
+    assert read(f"{block}\n\nThe README should explain {NO_LIBUV}") is None
+
+
+@pytest.mark.parametrize("unit", ["`", "```\n", "a```\n", "> ", "- ", "[", " ", "\n", "<pre", "` ", "~~~ a\n"])
+def test_repeated_markup_takes_little_time(unit):
+    start = time.process_time()
+    text = printed_text(f"```\n{NO_LIBUV}\n```\n" + unit * (65_536 // len(unit)))
+    assert NO_LIBUV in text and time.process_time() - start < 5
 
 
 def test_a_title_does_not_overrule_the_log(read):
@@ -156,7 +173,7 @@ def test_an_attached_log_is_read(github, name, content):
 @pytest.mark.parametrize("kind", ["large", "binary", "damaged", "gone"])
 def test_a_file_that_is_no_whole_log_is_passed_over(github, kind):
     file = {
-        "large": PORT_TAKEN.encode() + b"\n" * MOST_BYTES,
+        "large": PORT_TAKEN.encode() + b"\n" * MAX_BYTES,
         "binary": bytes(range(32)) * 999,
         "damaged": gzip.compress(PORT_TAKEN.encode())[:-9],
         "gone": lambda _: (404, b"", {}),
@@ -185,7 +202,7 @@ def test_storage_cannot_send_the_bot_further(github):
 def test_an_outage_of_the_files_withdraws_nothing(github):
     answer_with(github, PORT_TAKEN.encode())
     github.files[FILE] = lambda _: (503, b"", {})
-    with pytest.raises(ForgeError, match="could not be downloaded"):
+    with pytest.raises(IssueTrackerError, match="could not be downloaded"):
         github.bot().answer(REPO, 1)
     assert len(github.writes()) == 1
 
@@ -207,7 +224,7 @@ def test_an_outage_of_the_files_withdraws_nothing(github):
         ("https://github.com/user-attachments/files/12/train.py", False),
     ],
 )
-def test_only_the_forges_own_attachments_are_chosen(link, wanted):
+def test_only_the_trackers_own_attachments_are_chosen(link, wanted):
     # Choosing makes no request.
     attachments = Attachments(Api("https://api.github.com", "", 0, print, Clock()))
     assert bool(attachments.linked_in(Post(), f"[log]({link})")) == wanted

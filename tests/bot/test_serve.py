@@ -10,9 +10,9 @@ from bot.samples import PORT_TAKEN, fenced
 from bot.serving import SECRET, said, serve
 from harness import eventually
 
-from ddp_watch.bot.events import Errand
+from ddp_watch.bot.events import IssueTask
 from ddp_watch.bot.inbox import Inbox
-from ddp_watch.bot.server import MOST_BODY_BYTES
+from ddp_watch.bot.server import MAX_BODY_BYTES, Receiver
 
 
 def deliver(url, payload, secret=SECRET, event="issues", delivery="1"):
@@ -35,8 +35,8 @@ def test_what_it_turns_away(box, github):
     assert [deliver(url, b"{", secret) for secret in (None, SECRET)] == [401, 400]
     assert deliver(url, b"[" * 100_000) == deliver(url, {"action": "opened"}) == 400
     assert deliver(url, payload | {"issue": {"number": 1, "labels": 1}}) == 400
-    assert deliver(url, b" " * (MOST_BODY_BYTES + 1)) == 413
-    assert httpx.post(url, content=iter([b" " * MOST_BODY_BYTES, b" "]), timeout=60).status_code == 413
+    assert deliver(url, b" " * (MAX_BODY_BYTES + 1)) == 413
+    assert httpx.post(url, content=iter([b" " * MAX_BODY_BYTES, b" "]), timeout=60).status_code == 413
     assert deliver(url, {"zen": "."}, event="ping") == 200
     assert not github.requests
 
@@ -50,33 +50,38 @@ def test_a_redelivery_makes_no_second_comment_and_a_form_is_read_too(box, github
     assert len(github.answers()) == 1
 
 
-def test_it_answers_before_the_forge_does_and_a_crash_loses_nothing(box, github):
+def test_it_answers_before_the_tracker_does_and_a_crash_loses_nothing(box, github):
     process, url = serve(box)
-    github.open_for_business.clear()
+    github.responding.clear()
     for delivery in "abc":
         assert deliver(url, github.event(github.open(fenced(PORT_TAKEN))), delivery=delivery) == 202
     eventually(lambda: github.requests)
     process.kill()
     process.wait()
-    github.open_for_business.set()
+    github.responding.set()
     process, _ = serve(box)
     assert [said(process) for _ in range(3)] == ["commented: port-in-use"] * 3
     assert b"29500" not in (box.folder / "state/bot.db").read_bytes()
 
 
-def test_a_refused_delivery_is_tried_again_and_holds_up_no_other(box, github):
-    process, url = serve(box)
+def test_a_refused_delivery_is_tried_again_and_holds_up_no_other(tmp_path, github):
+    inbox, lines = Inbox(tmp_path / "bot.db", lambda: github.time), []
+    receiver = Receiver(b"", inbox, github.bot(), lines.append)
     github.faults = [Fault("POST .*/1/comments", 403)]
     for delivery in "ab":
-        deliver(url, github.event(github.open(fenced(PORT_TAKEN))), delivery=delivery)
-    assert "grant `issues: write`" in said(process)
-    assert [said(process), said(process)] == ["commented: port-in-use"] * 2
+        inbox.accept(delivery, IssueTask(REPO, github.open(fenced(PORT_TAKEN))))
+        github.time += 1
+    receiver.handle_due()
+    assert "grant `issues: write`" in lines[0] and lines[1:] == [f"{REPO}#2: commented: port-in-use"]
+    github.time += 5
+    receiver.handle_due()
+    assert lines[2:] == [f"{REPO}#1: commented: port-in-use"]
 
 
 def test_tries_grow_rarer_and_end(tmp_path):
     now = [0]
     inbox = Inbox(tmp_path / "bot.db", lambda: now[0])
-    inbox.accept("a", Errand(REPO, 1))
+    inbox.accept("a", IssueTask(REPO, 1))
     inbox.postpone(inbox.next_due(), "refused")
     assert inbox.next_due() is None
     for _ in range(11):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ddp_watch.batch.results import SCHEMA
 from ddp_watch.bot.comment import marker_of
-from ddp_watch.bot.events import Errand
+from ddp_watch.bot.events import IssueTask
 from ddp_watch.bot.inbox import Inbox
 from ddp_watch.store.database import connect
 from ddp_watch.store.history import recent_runs
@@ -41,5 +41,5 @@ def test_triage_results_of_format_1(tmp_path):
 
 def test_deliveries_and_comments_of_format_1(tmp_path):
     restored("bot-1", tmp_path / "bot.db").close()
-    assert Inbox(tmp_path / "bot.db", lambda: 2000).next_due().errand == Errand("acme/voice", 7)
+    assert Inbox(tmp_path / "bot.db", lambda: 2000).next_due().task == IssueTask("acme/voice", 7)
     assert marker_of("<!-- ddp-watch port-in-use 636491333ada -->\n**Cause:**")["cause"] == "port-in-use"

@@ -15,7 +15,7 @@ def is_repository(name: str) -> bool:
     return re.fullmatch(REPOSITORY, name, re.ASCII) is not None
 
 
-class Account(BaseModel):
+class User(BaseModel):
     login: str = ""
     type: str = "User"
 
@@ -28,7 +28,7 @@ class Account(BaseModel):
 
 
 class Upload(BaseModel):
-    """Gitea lists attachments beside the text, which need not link to them."""
+    """An attached file as Gitea lists it. The post's text need not link to it."""
 
     name: str
     browser_download_url: str
@@ -36,7 +36,7 @@ class Upload(BaseModel):
 
 class Post(BaseModel):
     body: Text = ""
-    user: Annotated[Account, BeforeValidator(lambda user: user or {})] = Account()
+    user: Annotated[User, BeforeValidator(lambda user: user or {})] = User()
     assets: Annotated[list[Upload], BeforeValidator(lambda assets: assets or [])] = []
 
 
@@ -61,8 +61,8 @@ class Issue(Post):
     def has_label(self, name: str) -> bool:
         return name.lower() in (label.lower() for label in self.labels)
 
-    def objection(self) -> str | None:
-        """Why it gets no answer, whatever it says."""
+    def reason_to_skip(self) -> str | None:
+        """Returns why the issue gets no answer whatever it says, or None if it may get one."""
         if self.pull_request is not None:
             return "it is a pull request"
         if self.state != "open":

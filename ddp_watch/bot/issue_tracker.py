@@ -1,4 +1,4 @@
-"""What the bot does on GitHub or Gitea."""
+"""Reads and changes issues, comments and labels on GitHub or Gitea."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 
-from ddp_watch.bot.api import Api, ForgeError
-from ddp_watch.bot.threads import Account, Comment, Issue
+from ddp_watch.bot.api import Api, IssueTrackerError
+from ddp_watch.bot.models import Comment, Issue, User
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _ACTIONS_LOGIN = "github-actions[bot]"
@@ -17,18 +17,20 @@ _SECONDS_BETWEEN_COMMENTS = 1
 _COMMENTS_PER_HOUR = 450
 
 
-class Forge:
+class IssueTracker:
+    """One GitHub or Gitea server, as one token sees it."""
+
     def __init__(self, api: Api, login: str | None = None) -> None:
         self.api = api
         self.known_login = login
         self._commented: deque[float] = deque(maxlen=_COMMENTS_PER_HOUR)
 
     def login(self) -> str:
-        """Whose comments the token makes."""
+        """Returns the name of the account that the token comments as."""
         if self.known_login is None:
             try:
-                self.known_login = _parsed(Account, self.api.call("GET", "user")).login
-            except ForgeError as error:
+                self.known_login = _parsed(User, self.api.call("GET", "user")).login
+            except IssueTrackerError as error:
                 # The token of a workflow or an app belongs to no user.
                 if error.status != 403 and (self.api.authorization or error.status != 401):
                     raise
@@ -48,6 +50,7 @@ class Forge:
         return [_parsed(Comment, item) for item in self.api.pages(f"repos/{repository}/issues/{number}/comments")]
 
     def add_comment(self, repository: str, number: int, body: str) -> Comment:
+        """Posts a comment, first waiting as long as GitHub's limits on new comments require."""
         clock = self.api.clock
         if self._commented:
             hourly = self._commented[0] + 3600 if len(self._commented) == _COMMENTS_PER_HOUR else 0
@@ -75,7 +78,7 @@ class Forge:
     def _delete(self, path: str) -> None:
         try:
             self.api.call("DELETE", path)
-        except ForgeError as error:
+        except IssueTrackerError as error:
             if error.status != 404:
                 raise
 
@@ -84,4 +87,4 @@ def _parsed(model: type[_Model], content: object) -> _Model:
     try:
         return model.model_validate(content)
     except ValidationError:
-        raise ForgeError(f"the API sent no {model.__name__.lower()}; is GITHUB_API_URL its address?") from None
+        raise IssueTrackerError(f"the API sent no {model.__name__.lower()}; is GITHUB_API_URL its address?") from None
