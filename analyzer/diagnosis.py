@@ -15,6 +15,18 @@ class Evidence:
     text: str
 
 
+class HarmlessNote(str):
+    """A note in `Diagnosis.harmless` about a harmless warning. `explanation` is the note without its line number."""
+
+    explanation: str
+
+    @classmethod
+    def about(cls, line: int, explanation: str) -> "HarmlessNote":
+        note = cls(f"Line {line} is harmless: {explanation}")
+        note.explanation = explanation
+        return note
+
+
 @dataclass(frozen=True)
 class Diagnosis:
     """The root cause of one log.

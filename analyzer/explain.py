@@ -6,7 +6,7 @@ from itertools import islice
 
 from ddp_watch.analyzer.advice import render_advice
 from ddp_watch.analyzer.catalog import Catalog
-from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence, HarmlessNote
 from ddp_watch.analyzer.exits import Exit
 from ddp_watch.analyzer.facts import Surroundings, network_values, validated
 from ddp_watch.analyzer.matching import Observations
@@ -195,7 +195,7 @@ def _harmless(verdict: Verdict) -> Iterable[str]:
     for finding in verdict.harmless:
         if finding.segment and finding.rule.id not in notes:
             summary = fill(finding.rule.summary, validated(finding.captures)) or "This is no fault."
-            notes[finding.rule.id] = f"Line {finding.segment.line.number} is harmless: {redact(summary)}"
+            notes[finding.rule.id] = HarmlessNote.about(finding.segment.line.number, redact(summary))
     for suspect in verdict.survived:
         if suspect.segment:
             note = f"Line {suspect.segment.line.number} is an error ({suspect.cause}) that the job got past."

@@ -4,14 +4,13 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.analyzer.diagnosis import Diagnosis, HarmlessNote
 from ddp_watch.bot.markdown import fenced, inline
 from ddp_watch.signatures.causes import NONE
 
 _QUOTATION = re.compile(r"(?m)(?:^>.*\n?)+")
 _MARKER = re.compile(r"(?m)^<!-- ddp-watch (?P<cause>[a-z0-9-]+) [0-9a-f]+ -->")
 _COMMAND = re.compile(r"(?P<words>.*): `(?P<command>[^`]+)`\.?")
-_HARMLESS = re.compile(r"Line \d+ is harmless: (.*)")
 _CUT_PATH = re.compile(r"^\.\.\.\S*(?: \S*[\\/]\S*)*")
 # Comments that are already posted begin their text with this, so it is a stored format and must not change.
 _CAUSE_LABEL = "**Cause:**"
@@ -38,7 +37,7 @@ def answer_text(diagnosis: Diagnosis, skip_label: str) -> str:
     """Returns the comment that explains a diagnosis."""
     # A line that was cut can begin with the rest of a home folder's name.
     lines = [_CUT_PATH.sub("...", item.text) for item in sorted(diagnosis.evidence, key=lambda item: item.line)]
-    notes = [match[1] for note in diagnosis.harmless if (match := _HARMLESS.fullmatch(note))]
+    notes = [note.explanation for note in diagnosis.harmless if isinstance(note, HarmlessNote)]
     parts = [
         f"{_CAUSE_LABEL} {inline(diagnosis.summary)}",
         fenced(lines[-2:]),

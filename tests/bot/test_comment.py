@@ -5,9 +5,11 @@ import re
 
 import pytest
 from analyzer.corpus_cases import CASES
+from bot.samples import NO_LIBUV
 from markdown_it import MarkdownIt
 
-from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+import ddp_watch
+from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence, HarmlessNote
 from ddp_watch.analyzer.redact import hide_home_names
 from ddp_watch.bot.comment import answer_text
 
@@ -24,7 +26,7 @@ def test_no_text_from_a_log_can_mention_link_embed_or_leave_its_fence():
     for _ in range(1500):
         hostile = "".join(chance.choices(PIECES, k=chance.randint(1, 7)))
         advice = (f"Look at {hostile}", f"Run {hostile}: `{hostile}`")
-        notes = (f"Line 1 is harmless: {hostile}",)
+        notes = (HarmlessNote.about(1, hostile),)
         diagnosis = Diagnosis("port-in-use", "high", hostile, "x", (Evidence(1, hostile),), advice, harmless=notes)
         _marker, *blocks, footer, _end = PARSER.parse(answer_text(diagnosis, "off"))
         assert "This is an automatic answer" in footer.content, hostile
@@ -57,6 +59,12 @@ def test_every_answer_to_the_corpus_fits_on_a_screen():
 )
 def test_names_and_secrets_stay_out(line):
     assert "hopper" not in answer_text(Diagnosis("port-in-use", "high", "x", "x", (Evidence(1, line),), ("x",)), "off")
+
+
+def test_a_harmless_warning_is_explained_without_its_line_number():
+    warning = "[W socket.cpp:464] [c10d] The server socket cannot be initialized on [::]:29500 (errno: 97 - Address family not supported by protocol)."  # noqa: E501
+    text = answer_text(ddp_watch.diagnose(f"{warning}\n{NO_LIBUV}\n"), "off")
+    assert "**A harmless warning in your log:**" in text and "Line 1" not in text
 
 
 def test_the_rest_of_a_path_stays():
