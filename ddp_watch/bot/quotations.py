@@ -15,7 +15,7 @@ _QUOTE = re.compile(r"(?: {0,3}> ?){0,8}")
 # It knows only fences and paragraphs. So it finds a fence however far it is indented, and takes linear time.
 _FENCE_PARSER = MarkdownIt("zero").enable("fence").disable(["normalize", "inline", "text_join"])
 # People often put the closing mark at the end of a log's last line, where Markdown does not take it for one.
-_TRAILING_FENCE = re.compile(r"(?m)^([ \t]*(?:`{3,})?[^`\s](?:(?!```).)*)(?<!`)(`{3,})[ \t]*$")
+_TRAILING_FENCE = re.compile(r"(?m)^([ \t]*(?:`{3,}[^`\n]+|[^`\s](?:(?!```).)*))(?<!`)(`{3,})[ \t]*$")
 _SOURCE_LANGUAGES = ("diff", "patch", "c", "cpp", "c++", "cuda", "go", "rust", "js", "markdown", "md")
 _TAG = re.compile(r"(?i)</?(?:details|summary|code|p|b|i|em|strong|blockquote)(?: open)?>")
 _BREAK = re.compile(r"(?i)<br ?/?>")

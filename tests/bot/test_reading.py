@@ -98,7 +98,9 @@ def test_no_rules_words_are_evidence_in_a_sentence(read):
         assert [anchor for anchor in anchors if read(sentence.format(anchor), title=sentence.format(anchor))] == []
 
 
-@pytest.mark.parametrize("block", ["```\nstep 1```", "```step 1\nstep 2```", "```step 1```", "````\n```\n````"])
+@pytest.mark.parametrize(
+    "block", ["```a `b` c```", "```\nstep 1```", "```step 1\nstep 2```", "```step 1```", "````\n```\n````"]
+)
 def test_prose_after_an_untidy_fence_is_still_prose(read, block):
     assert read(f"{block}\n\nThe README should explain {NO_LIBUV}") is None
 
