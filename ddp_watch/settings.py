@@ -38,7 +38,7 @@ class Settings(Options):
     debug: bool = False
 
 
-class _Type(click.ParamType):
+class _Type(click.ParamType):  # type: ignore[type-arg]  # It takes no type argument in click 8.1.
     """The type of a setting. `name` completes the sentence "It must be ...".
 
     `convert` gets a value and the folder that relative paths start from. It must accept its own results, because click
@@ -57,7 +57,7 @@ class _Type(click.ParamType):
             self.fail(f"must be {self.name}, not {given}", param, ctx)
 
 
-def _scalar(name: str, click_type: click.ParamType) -> _Type:
+def _scalar(name: str, click_type: Callable[[str], object]) -> _Type:
     """Returns a type that gives click the value as text, so that 2.5 or `true` in a file is no whole number."""
 
     def convert(value: Any, _folder: Path) -> object:
