@@ -10,7 +10,7 @@ from ddp_watch.analyzer.diagnosing.catalog import Catalog
 from ddp_watch.analyzer.diagnosing.facts import JobEnvironment, network_values, validated
 from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.diagnosing.root_cause import Failures
-from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence, HarmlessNote
 from ddp_watch.analyzer.parsing.exits import Exit
 from ddp_watch.analyzer.parsing.prefixes import host_in
 from ddp_watch.analyzer.parsing.segments import Segment
@@ -198,7 +198,7 @@ def _harmless(failures: Failures) -> Iterable[str]:
     for finding in failures.harmless:
         if finding.segment and finding.rule.id not in notes:
             summary = fill(finding.rule.summary, validated(finding.captures)) or "This is no fault."
-            notes[finding.rule.id] = f"Line {finding.segment.line.number} is harmless: {redact(summary)}"
+            notes[finding.rule.id] = HarmlessNote.about(finding.segment.line.number, redact(summary))
     for candidate in failures.non_fatal:
         if candidate.segment:
             note = f"Line {candidate.segment.line.number} is an error ({candidate.cause}) that the job got past."
