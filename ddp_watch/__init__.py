@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
     from ddp_watch.api import diagnose, run
-    from ddp_watch.remediate.fix import Fix
-    from ddp_watch.remediate.report import Attempt, Report, Verification
+    from ddp_watch.remediate.model.fix import Fix
+    from ddp_watch.remediate.model.report import Attempt, Report, Verification
 
 __all__ = ["Attempt", "Diagnosis", "Evidence", "Fix", "Report", "Verification", "diagnose", "run"]
 
 _HOMES = {
-    "Attempt": "remediate.report",
+    "Attempt": "remediate.model.report",
     "Diagnosis": "analyzer.diagnosis",
     "Evidence": "analyzer.diagnosis",
-    "Fix": "remediate.fix",
-    "Report": "remediate.report",
-    "Verification": "remediate.report",
+    "Fix": "remediate.model.fix",
+    "Report": "remediate.model.report",
+    "Verification": "remediate.model.report",
     "diagnose": "api",
     "run": "api",
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
-from ddp_watch.remediate.report import Report
+from ddp_watch.remediate.model.report import Report
 from ddp_watch.settings import FLAGS, load_settings
 from ddp_watch.watching import watch
 

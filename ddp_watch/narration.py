@@ -2,16 +2,17 @@
 
 import contextlib
 import os
+import shlex
 import sys
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.redact import redact
-from ddp_watch.remediate.fix import Fix
-from ddp_watch.remediate.listener import Listener
-from ddp_watch.remediate.report import Report, Verification
+from ddp_watch.remediate.model.fix import Fix
+from ddp_watch.remediate.model.listener import Listener
+from ddp_watch.remediate.model.report import Report, Verification
 from ddp_watch.render_diagnosis import printable
 
-_MOST_EVIDENCE = 2
+_MAX_EVIDENCE = 2
 _EVIDENCE_WIDTH = 240
 _PLACES = {"gpu": " on the GPU", "cpu": " on the CPU", "unknown": ""}
 
@@ -37,18 +38,23 @@ class Narrator(Listener):
 
     def failed(self, attempt: int, diagnosis: Diagnosis) -> None:
         if self._last_failure == (attempt, diagnosis.cause):
-            return  # Said already, while the command lived on.
+            return  # Said already, while the command kept running.
         self._last_failure = attempt, diagnosis.cause
         self._say(f"attempt {attempt} failed: {diagnosis.summary}   [{diagnosis.cause}]")
-        for item in diagnosis.evidence[:_MOST_EVIDENCE]:
+        for item in diagnosis.evidence[:_MAX_EVIDENCE]:
             text = item.text if len(item.text) <= _EVIDENCE_WIDTH else item.text[:_EVIDENCE_WIDTH] + " ..."
             self._say(f"  {f'line {item.line}' if item.line else 'seen'}: {text}")
 
-    def relaunching(self, fix: Fix) -> None:
-        self._say(f"relaunching with {fix.change}")
+    def relaunching(self, fix: Fix, added: tuple[str, ...]) -> None:
+        if fix.risk != "retry":
+            self._say(f"relaunching with {fix.change}")
+        elif added:
+            self._say(f"restarting in {fix.delay:g} s, adding {shlex.join(added)}")
+        else:
+            self._say(f"restarting in {fix.delay:g} s")
         self._warn(fix)
 
-    def armed(self, fix: Fix) -> None:
+    def deferred(self, fix: Fix) -> None:
         self._say(f"start the training again (press Train): it will run with {fix.change}")
         self._warn(fix)
 
@@ -61,11 +67,12 @@ class Narrator(Listener):
             return
         self._last_decline = self._last_failure, reason
         if reason:
-            self._say(f"not relaunching: {reason}")
+            self._say(f"not relaunching, because {reason}")
         for line in fixed_form:
             self._say(f"to fix it yourself: {line}")
-        for advice in () if fixed_form else diagnosis.advice:
-            self._say("\n".join(f"  {line}" for line in advice.splitlines()))
+        if not fixed_form:
+            for advice in diagnosis.advice:
+                self._say("\n".join(f"  {line}" for line in advice.splitlines()))
 
     def verified(self, verification: Verification) -> None:
         if self._last_failure or not self._quiet:
@@ -90,8 +97,9 @@ class Narrator(Listener):
         for attempt in report.attempts:
             if attempt.diagnosis is not None:
                 self._say(f"  cause: {attempt.diagnosis.summary}   [{attempt.cause}]")
-                for item in attempt.diagnosis.evidence[:1]:
-                    self._say(f"  evidence: {attempt.log}{f':{item.line}' if item.line else ''}")
+                if attempt.diagnosis.evidence:
+                    number = attempt.diagnosis.evidence[0].line
+                    self._say(f"  evidence: {attempt.log}:{number}" if number else f"  evidence: {attempt.log}")
         for fix in report.attempts[-1].fixes:
             self._say(f"  changed: {fix.change}")
         if report.verification.status != "verified":

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import click
 import platformdirs
 
-from ddp_watch.remediate.graph_switches import GraphSwitch
-from ddp_watch.remediate.options import Options
+from ddp_watch.remediate.model.graph_switches import GraphSwitch
+from ddp_watch.remediate.model.options import Options
 from ddp_watch.signatures.causes import CAUSES, UNUSED_PARAMETERS
 
 _FILE_NAME = "ddp-watch.toml"
@@ -35,7 +35,6 @@ class Settings(Options):
 
     report: Path | None = None
     quiet: bool = False
-    debug: bool = False
 
 
 class _Type(click.ParamType):  # type: ignore[type-arg]  # It takes no type argument in click 8.1.

@@ -42,12 +42,11 @@ with atheris.instrument_imports(include=["ddp_watch"]):
     from ddp_watch.bot.events import EventError, task_of
     from ddp_watch.bot.models import Comment, Issue
     from ddp_watch.bot.reading import Reader
-    from ddp_watch.remediate.cluster.site import split_endpoint
+    from ddp_watch.remediate.command.launchers import find_launcher
+    from ddp_watch.remediate.command.script import find_script, wrapper_files
     from ddp_watch.remediate.fixes.port import _with_port
-    from ddp_watch.remediate.launchers import find_launcher
-    from ddp_watch.remediate.probes.facts import Facts
-    from ddp_watch.remediate.probes.job import JobFacts
-    from ddp_watch.remediate.probes.script import find_script, wrapper_files
+    from ddp_watch.remediate.model.facts import Facts, JobFacts
+    from ddp_watch.remediate.model.topology import split_endpoint
     from ddp_watch.rule_cases import read_cases
     from ddp_watch.signatures.loader import load_rules
 

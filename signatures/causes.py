@@ -283,6 +283,3 @@ UNKNOWN = _define(
     as_consequence="failed too, without saying why",
 )
 NONE = _define("none", "Nothing failed.", "explain", "There is nothing to fix.")
-
-FAULT_ELSEWHERE = tuple(id for id, cause in CAUSES.items() if cause.fault_is_elsewhere)
-AFTERMATH = tuple(id for id, cause in CAUSES.items() if cause.is_secondary)

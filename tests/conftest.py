@@ -2,6 +2,7 @@ import signal
 
 import pytest
 from harness import Sandbox
+from policy.recordings import keep_journal
 
 # Started with `&` or nohup, we would pass these on as ignored to the processes whose signals are tested.
 for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
@@ -9,8 +10,19 @@ for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
         signal.signal(getattr(signal, name), lambda *_: None)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--record-journals", action="store_true", help="keep the journals of the tests marked `journal`")
+
+
 @pytest.fixture
-def box(tmp_path):
+def box(tmp_path, request):
     sandbox = Sandbox(tmp_path)
+    if not request.node.get_closest_marker("torch"):
+        sandbox.env["TESTS_FORBID_TORCH"] = "1"  # Keeps the marker true, and the quick tests quick.
+    journal = request.config.getoption("--record-journals") and request.node.get_closest_marker("journal")
+    if journal:
+        sandbox.env["DDP_WATCH_DEBUG"] = "1"
     yield sandbox
     sandbox.close()
+    if journal:
+        keep_journal(tmp_path, *journal.args)

@@ -35,7 +35,8 @@ class Result:
 
     @property
     def said(self):
-        return "\n".join(line for line in self.err.splitlines() if line.startswith("ddp-watch:"))
+        lines = [line for line in self.err.splitlines() if line.startswith("ddp-watch:")]
+        return "\n".join(line for line in lines if "writing the debug log" not in line)
 
     @property
     def errors(self):
@@ -74,7 +75,7 @@ class Sandbox:
             GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
             CUDA_VISIBLE_DEVICES="",
             OMP_NUM_THREADS="1",
-            PYTHONPATH=str(JOBS.with_name("quick")),
+            PYTHONPATH=str(JOBS.with_name("site")),
         )
         self._started = []
         self._sockets = []
@@ -96,8 +97,8 @@ class Sandbox:
         self._started.append(process)
         return process
 
-    def start(self, *command, options=(), **popen):
-        return self.spawn(_watched(command, options), **popen)
+    def start(self, *command, options=(), fast=False, **popen):
+        return self.spawn(_watched(command, options, fast), **popen)
 
     def finish(self, process, feed=None):
         out, err = process.communicate(feed, timeout=240)
@@ -108,14 +109,15 @@ class Sandbox:
     def watch(self, *command, **keywords):
         return self.finish(self.start(*command, **keywords))
 
-    def watch_isolated(self, setup, *command, options=(), env=None):
-        return self.isolated(setup, *_watched(command, options), env=env)
+    def watch_isolated(self, setup, *command, options=(), env=None, fast=False):
+        return self.isolated(setup, *_watched(command, options, fast), env=env)
 
     def isolated(self, setup, *command, env=None):
         """In namespaces of its own, where `setup` may use the words of network.sh."""
         can_isolate = shutil.which("unshare") and shutil.which("ip")
         if not can_isolate or subprocess.run([*_NAMESPACES, "true"], capture_output=True).returncode:
-            pytest.skip("needs unshare, ip, and the privilege to make namespaces")
+            give_up = pytest.fail if os.environ.get("TESTS_REQUIRE_NAMESPACES") else pytest.skip
+            give_up("needs unshare, ip, and the privilege to make namespaces")
         script = f"set -e; . ./network.sh; {setup}\nset +e; {shlex.join(map(str, command))}; exit $?"
         return self.finish(
             self.spawn([*_NAMESPACES, "bash", "-c", script], {"GLOO_SOCKET_IFNAME": None, **(env or {})})
@@ -150,8 +152,10 @@ class Sandbox:
             listener.close()
 
 
-def _watched(command, options):
-    return ["ddp-watch", "--report", "report.json", *map(str, options), "--", *map(str, command)]
+def _watched(command, options, fast):
+    """With `fast`, the watcher's clock runs at five times the speed."""
+    program = ["python", "fast_watcher.py"] if fast else ["ddp-watch"]
+    return [*program, "--report", "report.json", *map(str, options), "--", *map(str, command)]
 
 
 def unused_port():
@@ -159,9 +163,9 @@ def unused_port():
         return listener.getsockname()[1]
 
 
-def eventually(condition, patience=120):
+def eventually(condition, timeout=120):
     """The limit only keeps a broken build from hanging the suite."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)

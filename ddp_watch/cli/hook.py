@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import click
 
-from ddp_watch.remediate import hook_install
+from ddp_watch.remediate.tracking import hook_install
 
 _Result = TypeVar("_Result")
 _python_option = click.option("--python", required=True, metavar="PATH", help="The interpreter that runs the training.")

@@ -13,7 +13,7 @@ from typing import Any
 from sqlite_utils import Database
 
 from ddp_watch.analyzer.redact import redact_arguments
-from ddp_watch.remediate.report import Report
+from ddp_watch.remediate.model.report import Report
 from ddp_watch.settings import current_folder
 from ddp_watch.store import FILE_NAME, SCHEMA_VERSION
 from ddp_watch.store.database import Schema, connect, writing

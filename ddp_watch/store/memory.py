@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
-from ddp_watch.remediate.fix import Fix
+from ddp_watch.remediate.model.fix import Fix
 from ddp_watch.settings import current_folder
 from ddp_watch.store import FILE_NAME, SCHEMA_VERSION
 

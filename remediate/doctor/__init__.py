@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from ..canary.trial import describe_torch
+from ..probes.canary import TorchProblem, describe_torch
 from ..probes.gpus import ask_driver
 from . import host, software
 from .check import Check
@@ -11,7 +11,7 @@ from .check import Check
 
 def examine(python: str) -> Iterator[Check]:
     torch = describe_torch(python, os.environ)
-    build = None if isinstance(torch, str) else torch
+    build = None if isinstance(torch, TorchProblem) else torch
     yield from host.check_network(build["nccl"] if build else None)
     yield from host.check_resources()
     yield from software.check_torch(python, torch)

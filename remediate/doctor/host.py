@@ -6,16 +6,17 @@ import socket
 import sys
 from collections.abc import Iterator, Sequence
 
+from ..command.ulimit import ulimit_command
 from ..fixes.interface import nccl_name
+from ..model.host import Interface
 from ..probes import choices, network, ports
-from ..probes.network import Interface
 from ..process import limits
 from .check import Check
 
 _DEFAULT_PORTS = (29500, 29400)
-_LEAST_SHARED_MEMORY = 1 << 30
-_LEAST_OPEN_FILES = 4096
-_LEAST_LOCKED_MEMORY = 1 << 30
+_MIN_SHARED_MEMORY = 1 << 30
+_MIN_OPEN_FILES = 4096
+_MIN_LOCKED_MEMORY = 1 << 30
 
 
 def check_network(nccl_version: Sequence[int] | None) -> Iterator[Check]:
@@ -84,7 +85,7 @@ def check_resources() -> Iterator[Check]:
         fix = "Enlarge it: `docker run --shm-size=8g`, or an emptyDir with `medium: Memory` on Kubernetes."
         yield (
             Check("shared-memory", "warning", detail, fix)
-            if usage.free < _LEAST_SHARED_MEMORY
+            if usage.free < _MIN_SHARED_MEMORY
             else Check("shared-memory", "ok", detail)
         )
     else:
@@ -93,9 +94,9 @@ def check_resources() -> Iterator[Check]:
     if not current:
         yield Check("limits", "unchecked", "this system has no resource limits to read")
         return
-    yield _limit("open-files", "RLIMIT_NOFILE", _LEAST_OPEN_FILES, current)
+    yield _limit("open-files", "RLIMIT_NOFILE", _MIN_OPEN_FILES, current)
     has_rdma = os.path.isdir("/sys/class/infiniband") and bool(os.listdir("/sys/class/infiniband"))
-    yield _limit("locked-memory", "RLIMIT_MEMLOCK", _LEAST_LOCKED_MEMORY if has_rdma else 0, current)
+    yield _limit("locked-memory", "RLIMIT_MEMLOCK", _MIN_LOCKED_MEMORY if has_rdma else 0, current)
 
 
 def _limit(name: str, resource: str, least: int, current: dict[str, tuple[int, int]]) -> Check:
@@ -108,4 +109,4 @@ def _limit(name: str, resource: str, least: int, current: dict[str, tuple[int, i
             name, "warning", detail, "Raise the hard limit in /etc/security/limits.conf, or with `docker run --ulimit`."
         )
     wanted = hard if resource == "RLIMIT_MEMLOCK" else min(hard, 16 * least) if hard > 0 else 16 * least
-    return Check(name, "warning", detail, f"Run `{limits.shell_command(resource, wanted)}` before the job.")
+    return Check(name, "warning", detail, f"Run `{ulimit_command(resource, wanted)}` before the job.")

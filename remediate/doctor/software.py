@@ -5,22 +5,21 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..canary.trial import Result, Trial, run_trial
+from ..model.wording import counted
+from ..probes.canary import Result, TorchProblem, Trial, run_trial
 from ..probes.gpus import DriverView
 from .check import Check
 
 Build = dict[str, Any]
 
 
-def check_torch(python: str, torch: Build | str) -> Iterator[Check]:
-    if isinstance(torch, str):
-        fix = "Name the training environment's interpreter with --python."
-        is_absent = "No module named 'torch'" in torch or torch.startswith("cannot run")
-        yield (
-            Check("torch", "unchecked", f"{python}: {torch}", fix)
-            if is_absent
-            else Check("torch", "problem", torch, "Reinstall torch.")
-        )
+def check_torch(python: str, torch: Build | TorchProblem) -> Iterator[Check]:
+    if isinstance(torch, TorchProblem):
+        if torch.is_absent:
+            fix = "Name the training environment's interpreter with --python."
+            yield Check("torch", "unchecked", f"{python}: {torch.text}", fix)
+        else:
+            yield Check("torch", "problem", torch.text, "Reinstall torch.")
         return
     target = f"CUDA {torch['cuda']}" if torch["cuda"] else f"ROCm {torch['hip']}" if torch["hip"] else "the CPU"
     if torch["backends"]:
@@ -66,7 +65,8 @@ def check_gpus(torch: Build | None, driver: DriverView | None) -> Iterator[Check
     elif found:
         yield Check("gpus", "ok", by_driver)
     else:
-        yield Check("gpus", "unchecked", f"NVIDIA's driver reports none{', and torch sees none' * bool(torch)}")
+        detail = "NVIDIA's driver reports none, and torch sees none" if torch else "NVIDIA's driver reports none"
+        yield Check("gpus", "unchecked", detail)
 
 
 def check_collectives(python: str, torch: Build | None) -> Iterator[Check]:
@@ -86,7 +86,7 @@ def check_collectives(python: str, torch: Build | None) -> Iterator[Check]:
 
 def _judge(name: str, trial: Trial, result: Result) -> Check:
     if result.status == "passed":
-        return Check(name, "ok", f"{trial.ranks} rank{'s' * (trial.ranks > 1)} got the right sum")
+        return Check(name, "ok", f"{counted(trial.ranks, 'rank')} got the right sum")
     if result.status == "hung":
         fix = "Fix any interface problem above. On NCCL, try NCCL_P2P_DISABLE=1."
         return Check(name, "problem", "the ranks started, and then hung", fix)

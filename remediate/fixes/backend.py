@@ -1,31 +1,30 @@
-"""Changes the backend: to gloo, or for one rank to a group that needs no network at all."""
+"""Puts gloo in place of a backend that is missing, or beside NCCL for tensors on the CPU."""
 
 import re
-from collections.abc import Iterator
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.signatures import causes
 
-from ..fix import Condition, Fix, Launch, NoFix
-from ..probes.facts import Facts
+from ..model.facts import Facts
+from ..model.fix import Fix, Launch, NoFix
+from .remedy import Candidates, Remedy
 
 _BOTH = "cpu:gloo,cuda:nccl"
 
 
-def use_gloo(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
+def _plan(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Candidates:
     job = facts.job
     built = ("gloo",) if job.built_backends is None else job.built_backends
     if "gloo" not in built:
-        yield from socket_free_group(diagnosis, facts)
         yield NoFix("this build of torch has no gloo to fall back on")
         return
     # NCCL is there and has a GPU, but was handed tensors on the CPU.
-    if job.backend == "nccl" and "nccl" in built and diagnosis.signature != "c10d.nccl-without-gpus":
+    if job.backend == "nccl" and "nccl" in built and diagnosis.details.get("gpus") != "0":
         yield _change(_BOTH, "gloo beside nccl, for tensors on the CPU", None, diagnosis, facts, launch)
         return
     warning = "gloo can be much slower than NCCL on GPUs; tensors stay on their device"
     missing = job.backend if job.backend not in (None, "gloo") else "nccl"
     yield _change("gloo", f"the gloo backend in place of {missing}", warning, diagnosis, facts, launch)
-    yield from socket_free_group(diagnosis, facts)
 
 
 def _change(backend: str, change: str, warning: str | None, diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Fix:
@@ -46,15 +45,4 @@ def _with_backend(command: tuple[str, ...], backend: str) -> tuple[str, ...] | N
     return replaced if replaced != command else None
 
 
-def socket_free_group(diagnosis: Diagnosis, facts: Facts, conditions: tuple[Condition, ...] = ()) -> Iterator[Fix]:
-    """With several ranks, skipping the collectives would train the wrong model."""
-    if facts.job.world_size == 1 and facts.job.is_hooked:
-        yield Fix(
-            id="socket-free-group",
-            cause=diagnosis.cause,
-            risk="safe",
-            change="a process group of one rank that opens no socket",
-            hook={"socket_free": True},
-            edits={"socket_free": "keep running under ddp-watch, or skip DDP in the script when there is one rank"},
-            conditions=conditions,
-        )
+REMEDY = Remedy((causes.BACKEND_UNAVAILABLE,), _plan)

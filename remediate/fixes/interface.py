@@ -1,40 +1,70 @@
 """Gives NCCL and gloo an interface that passed a real connection, and the ranks an address at which to meet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.signatures import causes
 
-from ..fix import Condition, Fix, Launch, NoFix
-from ..probes.facts import Facts
-from ..probes.network import Interface
-from .backend import socket_free_group
-from .spread import find_interface_on_each_node
+from ..model.facts import Facts, Need
+from ..model.findings import CanaryUse
+from ..model.fix import Condition, Fix, Launch, NoFix
+from ..model.host import Interface
+from ..model.topology import Topology
+from .agent_store import misses_agent
+from .remedy import Candidates, Remedy, Scope
+from .socket_free import socket_free_group
 
 _TRANSPORT = "GLOO_DEVICE_TRANSPORT"
 
 
-def choose_interface(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
-    # gloo raises this before it looks at any adapter, so no interface can help.
-    lacks_transport = any("unsupported gloo device" in item.text for item in diagnosis.evidence)
-    if lacks_transport and _TRANSPORT in facts.job.env:
+def _plan(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Candidates:
+    if diagnosis.cause == causes.MASTER_UNREACHABLE and not _master_is_misnamed(facts):
+        return
+    if diagnosis.details.get("component") == "gloo-transport":
+        yield from _without_transport(diagnosis, facts)
+    elif facts.job.topology is Topology.REMOTE:
+        yield _find_on_each_node(diagnosis)
+    else:
+        yield from _choose_here(diagnosis, facts, launch)
+
+
+def _master_is_misnamed(facts: Facts) -> bool:
+    """Whether an unreachable master is down to a name or an address of this host."""
+    job = facts.job
+    # The watchers reached the master, so the way to it is not the fault.
+    meets_by_name = facts.agreed is not None and job.rendezvous is not None and job.rendezvous.backend == "c10d"
+    is_unusable = job.topology is Topology.LOCAL and job.store_host in facts.unusable_hosts
+    return (meets_by_name or is_unusable) and not misses_agent(facts)
+
+
+def _without_transport(diagnosis: Diagnosis, facts: Facts) -> Candidates:
+    """gloo raises this before it looks at any adapter, so no interface can help."""
+    if _TRANSPORT in facts.job.env:
         fix = _variables_fix("gloo-transport", diagnosis, facts, f"{_TRANSPORT} unset", {_TRANSPORT: None})
         yield replace(fix, conditions=_still_set(_TRANSPORT, facts))
-    if facts.job.is_spread:
-        yield from () if lacks_transport else find_interface_on_each_node(diagnosis)
-        return
-    candidates = [] if lacks_transport else _candidates(facts)
-    if diagnosis.cause == "address-family":
-        candidates = [interface for interface in candidates if ":" not in interface.address] or candidates
-    for position, interface in enumerate(candidates):
-        yield _use(interface, diagnosis, facts, launch)
-        if position == 0:
-            yield from socket_free_group(diagnosis, facts)
-    yield from socket_free_group(diagnosis, facts, facts.same_torch if lacks_transport else ())
-    if lacks_transport:
+    if facts.job.topology is not Topology.REMOTE:
+        yield from socket_free_group(diagnosis, facts, facts.same_torch)
         yield NoFix("this build of torch has no gloo transport, and only a job of one rank can do without")
-    elif not candidates and facts.agreed:
+
+
+def _find_on_each_node(diagnosis: Diagnosis) -> Fix:
+    """Only the hook can look at the hosts on which srun or mpirun starts the ranks."""
+    edit = "on each node, set GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME to what `ip route get OTHER_NODE` names"
+    change = "on each node, the interface that leads to the others"
+    return Fix(
+        "interface:each", diagnosis.cause, "safe", change, hook={"find_interface": True}, edits={"find_interface": edit}
+    )
+
+
+def _choose_here(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Candidates:
+    candidates = _candidates(facts)
+    if diagnosis.cause == causes.ADDRESS_FAMILY:
+        candidates = [interface for interface in candidates if ":" not in interface.address] or candidates
+    fixes = [_use(interface, diagnosis, facts, launch) for interface in candidates]
+    yield from (*fixes[:1], *socket_free_group(diagnosis, facts), *fixes[1:])
+    if not candidates and facts.agreed:
         yield NoFix("no interface but loopback was seen to reach the other nodes")
     elif not candidates:
         yield NoFix("no other interface on this host passed a test connection")
@@ -42,7 +72,7 @@ def choose_interface(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iter
 
 def _candidates(facts: Facts) -> list[Interface]:
     working = [interface for interface in facts.interfaces if interface.connects]
-    if facts.job.is_whole:
+    if facts.job.topology is Topology.LOCAL:
         working.sort(key=lambda interface: (not interface.is_loopback, interface.is_dubious))
     else:
         working = [interface for interface in working if not interface.is_loopback]
@@ -53,7 +83,7 @@ def _candidates(facts: Facts) -> list[Interface]:
 
 
 def nccl_name(name: str, interfaces: Sequence[Interface]) -> str:
-    """NCCL matches prefixes, so that `eth1` means `eth10` too, unless the name is marked as exact."""
+    """Returns the name as NCCL needs it. NCCL matches prefixes, so `eth1` means `eth10` too unless marked as exact."""
     is_prefix = any(other.name != name and other.name.startswith(name) for other in interfaces)
     return f"={name}" if is_prefix else name
 
@@ -65,14 +95,14 @@ def _use(interface: Interface, diagnosis: Diagnosis, facts: Facts, launch: Launc
         "NCCL_SOCKET_IFNAME": nccl_name(interface.name, facts.interfaces),
     }
     family = "AF_INET6" if ":" in interface.address else "AF_INET"
-    if facts.job.env.get("NCCL_SOCKET_FAMILY", family) != family or diagnosis.cause == "address-family":
+    if facts.job.env.get("NCCL_SOCKET_FAMILY", family) != family or diagnosis.cause == causes.ADDRESS_FAMILY:
         variables["NCCL_SOCKET_FAMILY"] = family
-    if "NCCL_COMM_ID" in facts.job.env and facts.job.is_whole:  # It outranks the interface.
+    if "NCCL_COMM_ID" in facts.job.env and facts.job.topology is Topology.LOCAL:  # It outranks the interface.
         variables["NCCL_COMM_ID"] = None
     proof = "reaches the other nodes" if facts.agreed else "passed a test connection"
     change = f"interface {interface.name} ({interface.address}), which {proof}"
     fix = _variables_fix(f"interface:{interface.name}", diagnosis, facts, change, variables)
-    if not facts.job.is_whole:
+    if facts.job.topology is not Topology.LOCAL:
         return _with_rendezvous(fix, facts)
     fault = _lasting_fault(facts)
     fix = replace(fix, conditions=fault and (*fault, ("interface-connects", interface.name)))
@@ -91,7 +121,7 @@ def _with_rendezvous(fix: Fix, facts: Facts) -> Fix:
 
 
 def _lasting_fault(facts: Facts) -> tuple[Condition, ...]:
-    """What a probe can see of the fault before the next launch."""
+    """Returns what a probe can see of the fault before the next launch."""
     present = [interface.name for interface in facts.interfaces]
     for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         for item in facts.job.env.get(name, "").lstrip("=").split(","):
@@ -106,7 +136,7 @@ def _lasting_fault(facts: Facts) -> tuple[Condition, ...]:
 
 
 def _still_set(name: str, facts: Facts) -> tuple[Condition, ...]:
-    """That the variable keeps its value, in our environment or in the script."""
+    """Returns the condition that the variable keeps its value, in our environment or in the script."""
     value = facts.job.env[name]
     if name in facts.mentions and facts.job.starting_env.get(name) != value:
         return (("file-mentions", facts.mentions[name].rpartition(":")[0], rf"{name}.*{re.escape(value)}"),)
@@ -155,3 +185,18 @@ def _replace_host(argument: str, before: str, host: str, address: str) -> str:
     scheme, slashes, location = value.rpartition("://")
     name, colon, port = location.partition(":")
     return f"{option}{equals}{scheme}{slashes}{address}{colon}{port}" if names_an_address and name == host else argument
+
+
+REMEDY = Remedy(
+    (
+        causes.WRONG_INTERFACE,
+        causes.NO_INTERFACE,
+        causes.BAD_HOSTNAME,
+        causes.ADDRESS_FAMILY,
+        causes.MASTER_UNREACHABLE,
+    ),
+    _plan,
+    Need.NETWORK,
+    CanaryUse.CHOOSE,
+    Scope.EACH_NODE,
+)

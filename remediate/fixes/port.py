@@ -1,22 +1,24 @@
 """Moves the store to a free port, the same for every rank."""
 
 import re
-from collections.abc import Iterator
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.signatures import causes
 
-from ..fix import Fix, Launch, NoFix
-from ..launchers import find_launcher
-from ..probes.facts import Facts
+from ..command.launchers import find_launcher
+from ..model.facts import Facts, Need
+from ..model.fix import Fix, Launch, NoFix
+from ..model.topology import Topology
+from .remedy import Candidates, Remedy
 
 
-def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fix | NoFix]:
+def _plan(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Candidates:
     old, new = _old_port(facts), facts.free_port
     moved = {original: port for original, port in launch.hook_settings.get("ports", {}).items() if port == old}
     if new is None:
         yield NoFix("no free port could be bound on this host")
         return
-    if moved and facts.job.is_spread:
+    if moved and facts.job.topology is Topology.REMOTE:
         yield NoFix(f"the fresh port {old} failed too, and its holder cannot be seen from here")
         return
     if moved and facts.holder is None:
@@ -42,7 +44,7 @@ def move_port(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Iterator[Fi
 
 
 def _old_port(facts: Facts) -> int | None:
-    """torch refuses a port that is out of range before any store is made."""
+    """Returns the store's port, or MASTER_PORT where torch refused it as out of range before any store was made."""
     given = facts.job.env.get("MASTER_PORT", "")
     return facts.job.store_port or (int(given) if given.isdecimal() and len(given) < 20 else None)
 
@@ -66,3 +68,6 @@ def _replace_port(command: tuple[str, ...], old: int, new: int) -> tuple[str, ..
     """Changes the number only where it is plainly a port: after a port option, a URL's host, or an endpoint's."""
     as_port = rf"(?i)((?<![a-z])port[= \0]|tcp://[^\s\0/]+:|endpoint[= \0][^\s\0]*:){old}\b"
     return tuple(re.sub(as_port, rf"\g<1>{new}", "\0".join(command)).split("\0"))
+
+
+REMEDY = Remedy((causes.PORT_IN_USE, causes.PORT_DENIED), _plan, Need.PORT_HOLDER | Need.FREE_PORT)

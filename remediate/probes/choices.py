@@ -29,7 +29,7 @@ def nccl_settings(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def nccl_choice(env: Mapping[str, str], version: Sequence[int] = _SKIPS_IDLE_AND_VIRBR) -> Choice | None:
-    """For its bootstrap. NCCL takes the first match in the system's order, and never looks at routes."""
+    """Returns the interface for NCCL's bootstrap. It takes the first match, and never looks at routes."""
     settings, is_new = nccl_settings(env), tuple(version) >= _SKIPS_IDLE_AND_VIRBR
     families = [_FAMILIES[name] for name in _FAMILIES if settings.get("NCCL_SOCKET_FAMILY") == name]
     states = psutil.net_if_stats()
@@ -44,7 +44,9 @@ def nccl_choice(env: Mapping[str, str], version: Sequence[int] = _SKIPS_IDLE_AND
         peers = network.resolve(peer.rpartition(":")[0].strip("[]"))
         return next(((name, e.address) for name, e in entries if _is_on_subnet(peers, e.address, e.netmask)), None)
     named = settings.get("NCCL_SOCKET_IFNAME", "")
-    steps = [named] if len(named) > 1 else ["ib", "^docker,lo" + ",virbr" * is_new, "docker", "lo", "virbr"]
+    steps = (
+        [named] if len(named) > 1 else ["ib", "^docker,lo,virbr" if is_new else "^docker,lo", "docker", "lo", "virbr"]
+    )
     return next(((name, e.address) for step in steps for name, e in entries if _matches(name, step)), None)
 
 

@@ -5,10 +5,10 @@ import socket
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..fix import Condition
+from ..command.script import find_mention
+from ..model.fix import Condition
 from ..process import limits
 from . import network
-from .script import find_mention
 
 
 def file_stamp(path: str) -> str:

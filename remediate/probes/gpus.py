@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..canary.trial import describe_torch
+from .canary import TorchProblem, describe_torch
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class DriverView:
 
 def count_gpus(python: str, env: Mapping[str, str]) -> int | None:
     found = describe_torch(python, env)
-    return None if isinstance(found, str) else len(found["gpus"])
+    return None if isinstance(found, TorchProblem) else len(found["gpus"])
 
 
 def ask_driver() -> DriverView | None:

@@ -1,37 +1,13 @@
 """Which of this host's interfaces and names really work. Only this host's own addresses are dialled."""
 
-import ipaddress
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import psutil
 
+from ..model.host import Interface, parse_address
+
 _CONNECT_SECONDS = 1.5
-_VIRTUAL = ("docker", "br-", "veth", "virbr", "cni", "flannel", "cali", "tun", "tap", "tailscale", "wg", "zt", "vmnet")
-_VIRTUAL_ON_WINDOWS = ("vmware", "virtualbox", "bluetooth", "openvpn", "nordlynx", "zerotier", "radmin", "hamachi")
-
-
-@dataclass(frozen=True)
-class Interface:
-    """`address` is its first, which is the one that NCCL and gloo take."""
-
-    name: str
-    address: str
-    connects: bool
-
-    @property
-    def is_loopback(self) -> bool:
-        return _parse(self.address).is_loopback
-
-    @property
-    def is_dubious(self) -> bool:
-        """Link-local, container and VPN interfaces rarely lead to another node."""
-        return _parse(self.address).is_link_local or self.name.lower().startswith(_VIRTUAL + _VIRTUAL_ON_WINDOWS)
-
-
-def _parse(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    return ipaddress.ip_address(address.partition("%")[0])
 
 
 def own_addresses() -> dict[str, list[str]]:
@@ -46,13 +22,15 @@ def own_addresses() -> dict[str, list[str]]:
 
 
 def is_own(address: str) -> bool:
-    parsed = _parse(address)
-    own = [_parse(item) for addresses in own_addresses().values() for item in addresses]
+    parsed = parse_address(address)
+    own = [parse_address(item) for addresses in own_addresses().values() for item in addresses]
     return parsed.is_loopback or parsed.is_unspecified or parsed in own
 
 
 def interface_of(address: str | None) -> str | None:
-    owners = (name for name, own in own_addresses().items() if address and _parse(address) in map(_parse, own))
+    owners = (
+        name for name, own in own_addresses().items() if address and parse_address(address) in map(parse_address, own)
+    )
     return next(owners, None)
 
 

@@ -8,30 +8,19 @@ import re
 import socket
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import psutil
 
-from ..launchers import program_name
+from ..command.launchers import program_name
+from ..model.answer import Answer
+from ..model.host import Holder
 from ..process import tree
 
 # Below every system's range for outgoing connections, which could take the port before the job binds it.
 CANDIDATES = range(20_000, 32_000)
 _TRIES = 200
-_MOST_CLAIMS = 16
+_MAX_CLAIMS = 16
 _claims: list[socket.socket] = []
-
-
-@dataclass(frozen=True)
-class Holder:
-    """`pid` is None where the system will not say, as for another user's process."""
-
-    pid: int | None = None
-    name: str = ""
-    is_same_command: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.name}, pid {self.pid}" if self.pid else "a process that this user cannot see"
 
 
 def can_bind(port: int) -> bool:
@@ -55,7 +44,7 @@ def can_bind(port: int) -> bool:
 
 
 def free_port() -> int | None:
-    """Watchers that lose the same port must not move to the same one."""
+    """Returns a random free port, since watchers that lose the same port must not move to the same one."""
     choices = random.SystemRandom().sample(CANDIDATES, _TRIES)
     return next((port for port in choices if can_bind(port) and claim(port)), None)
 
@@ -69,13 +58,13 @@ def claim(port: int) -> bool:
         holder.close()
         return error.errno != errno.EADDRINUSE
     _claims.append(holder)
-    while len(_claims) > _MOST_CLAIMS:
+    while len(_claims) > _MAX_CLAIMS:
         _claims.pop(0).close()
     return True
 
 
 def unprobed_port() -> int:
-    """For a master on another host. Few of these are taken anywhere."""
+    """Returns a port for a master on another host. Few of these are taken anywhere."""
     return random.SystemRandom().choice(CANDIDATES)
 
 
@@ -96,34 +85,36 @@ def find_holder(port: int, command: Sequence[str], env: Mapping[str, str]) -> Ho
     try:
         ours = {psutil.Process(), *psutil.Process().parents()}
         lineage = [ancestor for ancestor in (process, *process.parents()) if ancestor not in ours]
-        return Holder(process.pid, tree.name_of(process), any(_runs(ancestor, command, env) for ancestor in lineage))
+        is_same = Answer.any(_runs(ancestor, command, env) for ancestor in lineage)
+        return Holder(process.pid, tree.name_of(process), is_same)
     except psutil.Error:
         return Holder()
 
 
-def find_twin(command: Sequence[str], env: Mapping[str, str], own: tree.ProcessTree) -> Holder | None:
-    """Where the port's holder is on another host, the launcher that started it may still be here."""
+def find_duplicate(command: Sequence[str], env: Mapping[str, str], own: tree.ProcessTree) -> Holder | None:
+    """Finds another run of this command. A port's holder may be on another host while its launcher is here."""
     ours = {psutil.Process(), *psutil.Process().parents()}
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            is_twin = process not in ours and _runs(process, command, env) and not own.holds(process)
-            if is_twin and process.environ().get("SLURM_JOB_ID") == env.get("SLURM_JOB_ID"):
-                return Holder(process.pid, tree.name_of(process), is_same_command=True)
+            is_duplicate = process not in ours and _runs(process, command, env) is Answer.YES and not own.holds(process)
+            if is_duplicate and process.environ().get("SLURM_JOB_ID") == env.get("SLURM_JOB_ID"):
+                return Holder(process.pid, tree.name_of(process), Answer.YES)
     return None
 
 
-def _runs(process: psutil.Process, command: Sequence[str], env: Mapping[str, str]) -> bool:
+def _runs(process: psutil.Process, command: Sequence[str], env: Mapping[str, str]) -> Answer:
     """Whether it is this command, in this folder, on the same GPUs."""
     try:
         # An interpreter comes before a script such as torchrun, so compare from the end.
         theirs = process.cmdline()[-len(command) :]
         if not theirs or theirs[1:] != list(command[1:]) or _unversioned(theirs[0]) != _unversioned(command[0]):
-            return False
+            return Answer.NO
         their_env = process.environ()
         gpus = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
-        return os.path.samefile(process.cwd(), ".") and all(their_env.get(name) == env.get(name) for name in gpus)
+        has_same_gpus = all(their_env.get(name) == env.get(name) for name in gpus)
+        return Answer.of(has_same_gpus and os.path.samefile(process.cwd(), "."))
     except (psutil.Error, OSError):
-        return False
+        return Answer.UNKNOWN
 
 
 def _unversioned(program: str) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator, Mapping
 
-SHELL_FLAGS = {"RLIMIT_NOFILE": "-n", "RLIMIT_NPROC": "-u", "RLIMIT_MEMLOCK": "-l"}
+from ..command.ulimit import FLAGS
 
 
 def current() -> dict[str, tuple[int, int]]:
@@ -15,7 +15,7 @@ def current() -> dict[str, tuple[int, int]]:
     def plain(value: int) -> int:
         return -1 if value == resource.RLIM_INFINITY else value
 
-    pairs = {name: resource.getrlimit(getattr(resource, name)) for name in SHELL_FLAGS}
+    pairs = {name: resource.getrlimit(getattr(resource, name)) for name in FLAGS}
     return {name: (plain(soft), plain(hard)) for name, (soft, hard) in pairs.items()}
 
 
@@ -36,8 +36,3 @@ def raised(limits: Mapping[str, int]) -> Iterator[None]:
     finally:
         for kind, pair in before.items():
             resource.setrlimit(kind, pair)
-
-
-def shell_command(name: str, soft: int) -> str:
-    amount = "unlimited" if soft < 0 else soft // 1024 if name == "RLIMIT_MEMLOCK" else soft
-    return f"ulimit -S {SHELL_FLAGS[name]} {amount}"

@@ -5,8 +5,8 @@ from collections import deque
 
 from .log import Log
 
-_MOST_WAITING_BYTES = 4 << 20
-_PATIENCE_SECONDS = 1.0
+_MAX_WAITING_BYTES = 4 << 20
+_DISK_TIMEOUT = 1.0
 _GAP_NOTE = b"\n[ddp-watch: the disk was too slow, and part of this log was dropped]\n"
 
 
@@ -27,7 +27,7 @@ class LogWriter:
         with self._changed:
             if self._is_dropping and self._waiting:
                 return
-            self._is_dropping = not self._changed.wait_for(lambda: self._bytes < _MOST_WAITING_BYTES, _PATIENCE_SECONDS)
+            self._is_dropping = not self._changed.wait_for(lambda: self._bytes < _MAX_WAITING_BYTES, _DISK_TIMEOUT)
             data = _GAP_NOTE if self._is_dropping else data
             self._waiting.append(data)
             self._bytes += len(data)
@@ -35,7 +35,7 @@ class LogWriter:
 
     def flush(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: not self._waiting, _PATIENCE_SECONDS)
+            self._changed.wait_for(lambda: not self._waiting, _DISK_TIMEOUT)
 
     def _work(self) -> None:
         log: Log | None = None

@@ -15,7 +15,6 @@ class PauseWatch:
         self._tree = tree
         self._next_look = 0.0
         self._looks_with_shell_alone = 0
-        self.is_announced = False
 
     def is_waiting(self) -> bool:
         if time.monotonic() >= self._next_look:

@@ -18,7 +18,7 @@ assert sys.platform != "win32"
 import fcntl
 import termios
 
-from .streams import PATIENCE_SECONDS, STDERR, STDOUT, Streams, relay_command
+from .streams import RELAY_TIMEOUT, STDERR, STDOUT, Streams, relay_command
 
 
 class PosixStreams(Streams):
@@ -34,9 +34,9 @@ class PosixStreams(Streams):
         self.resize()
         self._control, theirs = socket.socketpair()
         self._unanswered = 0
-        self._witness, witness_sink = os.pipe()
-        os.set_blocking(self._witness, False)
-        arguments = [log, theirs.fileno(), witness_sink, " ".join(str(int(number)) for number in watched)]
+        self._signal_pipe, signal_pipe_sink = os.pipe()
+        os.set_blocking(self._signal_pipe, False)
+        arguments = [log, theirs.fileno(), signal_pipe_sink, " ".join(str(int(number)) for number in watched)]
         arguments += [f"{source}>{target}" for source, target in self._routes.items()]
         # The relay unblocks them once it can survive them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
@@ -44,12 +44,12 @@ class PosixStreams(Streams):
             self._relay = subprocess.Popen(
                 relay_command("relay", *arguments),
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno(), witness_sink, self._nowhere, *self._routes],
+                pass_fds=[theirs.fileno(), signal_pipe_sink, self._nowhere, *self._routes],
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
-            for descriptor in {witness_sink, *self._routes} - set(self._terminals):
+            for descriptor in {signal_pipe_sink, *self._routes} - set(self._terminals):
                 os.close(descriptor)
 
     def _open(self, target: int) -> int:
@@ -67,12 +67,12 @@ class PosixStreams(Streams):
         self._terminals[source] = target
         return source, sink
 
-    def _order(self, order: bytes, patience: float | None = PATIENCE_SECONDS) -> bytes:
+    def _order(self, order: bytes, timeout: float | None = RELAY_TIMEOUT) -> bytes:
         answers = b""
         with contextlib.suppress(OSError):
             self._control.sendall(order + b"\0")
             self._unanswered += 1
-            self._control.settimeout(patience)
+            self._control.settimeout(timeout)
             while self._unanswered:
                 answers = self._control.recv(self._unanswered)
                 self._unanswered = self._unanswered - len(answers) if answers else 0
@@ -89,7 +89,7 @@ class PosixStreams(Streams):
 
     def group_signals(self) -> list[int]:
         try:
-            return list(os.read(self._witness, 4096))
+            return list(os.read(self._signal_pipe, 4096))
         except BlockingIOError:
             return []
 
@@ -99,8 +99,8 @@ class PosixStreams(Streams):
                 fcntl.ioctl(source, termios.TIOCSWINSZ, fcntl.ioctl(target, termios.TIOCGWINSZ, bytes(8)))
 
     def _finish(self) -> None:
-        self._order(b"finish", patience=None)  # A slow reader, such as a pager, gets every byte.
+        self._order(b"finish", timeout=None)  # A slow reader, such as a pager, gets every byte.
         self._control.close()
         self._relay.wait()
-        for descriptor in (self._witness, self._nowhere, *self._terminals):
+        for descriptor in (self._signal_pipe, self._nowhere, *self._terminals):
             os.close(descriptor)

@@ -45,13 +45,13 @@ class _Relay:
         self._mid_line = False
 
     def serve(self, control: int) -> None:
-        """Obeys the watcher while there is one, and copies until the job has closed its output."""
+        """Takes the watcher's orders while there is one, and copies until the job has closed its output."""
         controls = [control]
         while controls or self._routes:
             for ready in select.select([*self._routes, *controls], [], [])[0]:
                 if ready != control:
                     self._copy(ready)
-                elif not self._obey(control):
+                elif not self._take_orders(control):
                     controls = []
                     break
                 else:
@@ -66,7 +66,7 @@ class _Relay:
         elif self._routes[source] == 2:
             self._mid_line = not data.endswith(b"\n")
 
-    def _obey(self, control: int) -> bool:
+    def _take_orders(self, control: int) -> bool:
         try:
             orders = os.read(control, 1 << 16).split(b"\0")[:-1]
             for order in orders:
@@ -116,24 +116,24 @@ def _lowered(descriptor: int) -> int:
     return copy
 
 
-def _serve(log_path: str, control: int, witness: int, watched: list[int], routes: dict[int, int]) -> None:
-    control, witness = _lowered(control), _lowered(witness)
+def _serve(log_path: str, control: int, signal_pipe: int, watched: list[int], routes: dict[int, int]) -> None:
+    control, signal_pipe = _lowered(control), _lowered(signal_pipe)
     routes = {_lowered(source): target for source, target in routes.items()}
     # A signal that arrives here was sent to the whole group, so the job has it too. The watcher needs to know.
-    os.set_blocking(witness, False)
-    signal.set_wakeup_fd(witness, warn_on_full_buffer=False)
+    os.set_blocking(signal_pipe, False)
+    signal.set_wakeup_fd(signal_pipe, warn_on_full_buffer=False)
     for number in watched:
         signal.signal(number, lambda *_: None)
-    sys.unraisablehook = lambda _: None  # Nobody reads the witness once the watcher is gone.
+    sys.unraisablehook = lambda _: None  # Nobody reads the signal_pipe once the watcher is gone.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, watched)
     _Relay(log_path, routes).serve(control)
 
 
-def main(log_path: str, control: str, witness: str, signals: str, *routes: str) -> None:
+def main(log_path: str, control: str, signal_pipe: str, signals: str, *routes: str) -> None:
     _serve(
         log_path,
         int(control),
-        int(witness),
+        int(signal_pipe),
         [int(number) for number in signals.split()],
         {int(route.split(">")[0]): int(route.split(">")[1]) for route in routes},
     )

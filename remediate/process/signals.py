@@ -22,28 +22,28 @@ def _existing(*names: str) -> frozenset[int]:
     return frozenset(getattr(signal, name) for name in names if hasattr(signal, name))
 
 
-_STOPPING = _existing("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+STOP_REQUESTS = _existing("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 _NOTIFYING = _existing("SIGUSR1", "SIGUSR2", "SIGXCPU")
 _RESIZE = _existing("SIGWINCH")
 _CONTINUE = _existing("SIGCONT")
 
-_WITNESS_SECONDS = 0.1  # How long a sender gets to reach the rest of the group.
+_GROUP_SECONDS = 0.1  # How long a sender gets to reach the rest of the group.
 _REPEAT_SECONDS = 10.0
 _REPEATS_TO_KILL = 3
-_WINDOWS_NAP_SECONDS = 0.25
+_WINDOWS_SLEEP_SECONDS = 0.25
 _OVERSLEPT_SECONDS = 5.0
 
 
 class Signals:
     """Handlers only take note; `forward` acts, from the watcher's loop.
 
-    `resumed_at` is when we last woke from Ctrl-Z, a suspended Slurm job or a sleeping computer.
+    `resumptions` counts how often we woke from Ctrl-Z, a suspended Slurm job or a sleeping computer.
     """
 
     def __init__(self) -> None:
         self.watched: list[int] = []
         self.received: list[int] = []
-        self.resumed_at = 0.0
+        self.resumptions = 0
         self._pending: deque[int] = deque()
         self._stop_times: list[float] = []
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # Unlike an Event, safe inside a handler.
@@ -51,7 +51,7 @@ class Signals:
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
         # What was ignored when we started, as under nohup, stays ignored, and the job inherits that.
-        self.watched = [n for n in _STOPPING | _NOTIFYING | _RESIZE if signal.getsignal(n) != signal.SIG_IGN]
+        self.watched = [n for n in STOP_REQUESTS | _NOTIFYING | _RESIZE if signal.getsignal(n) != signal.SIG_IGN]
         previous: dict[int, Any] = {}
         if threading.current_thread() is threading.main_thread():
             previous = {number: signal.signal(number, self._note) for number in self.watched}
@@ -69,11 +69,7 @@ class Signals:
         self.wake()
 
     def _note_resuming(self, _number: int, _frame: FrameType | None) -> None:
-        self.resumed_at = time.time()
-
-    @property
-    def stop_request(self) -> int | None:
-        return next((number for number in self.received if number in _STOPPING), None)
+        self.resumptions += 1
 
     def wake(self) -> None:
         self._wake.put(None)
@@ -82,27 +78,27 @@ class Signals:
         """Returns early on a signal, or on `wake`; on Windows, where no handler runs during a wait, always."""
         due = time.time() + seconds
         with contextlib.suppress(queue.Empty):
-            self._wake.get(timeout=min(seconds, _WINDOWS_NAP_SECONDS) if os.name == "nt" else seconds)
+            self._wake.get(timeout=min(seconds, _WINDOWS_SLEEP_SECONDS) if os.name == "nt" else seconds)
         if time.time() > due + _OVERSLEPT_SECONDS:
-            self.resumed_at = time.time()
+            self.resumptions += 1
 
     def forward(self, execution: Execution) -> None:
         if not self._pending:
-            execution.streams.group_signals()  # Stale sightings must not swallow a later signal.
+            execution.streams.group_signals()  # Old reports of signals must not swallow a later signal.
             return
         execution.streams.resize()
         execution.tree.refresh()
-        time.sleep(_WITNESS_SECONDS)
+        time.sleep(_GROUP_SECONDS)
         # `timeout` signals us and then our group; within the pause that is one signal.
         numbers = dict.fromkeys(self._pending.popleft() for _ in range(len(self._pending)))
         group_wide = execution.streams.group_signals()
         for number in numbers:
-            if number in _STOPPING and self._is_insistent():
+            if number in STOP_REQUESTS and self._is_repeated():
                 tree.stop(execution.tree.members(), politely=False)
             else:
                 _deliver(execution, number, number in group_wide)
 
-    def _is_insistent(self) -> bool:
+    def _is_repeated(self) -> bool:
         now = time.monotonic()
         self._stop_times = [then for then in self._stop_times if now - then < _REPEAT_SECONDS] + [now]
         return len(self._stop_times) >= _REPEATS_TO_KILL
@@ -114,12 +110,12 @@ def _deliver(execution: Execution, number: int, group_wide: bool) -> None:
     pid = execution.pid
     with contextlib.suppress(ProcessLookupError, PermissionError):
         if execution.exit_code is not None:
-            if number in _STOPPING and not group_wide:
+            if number in STOP_REQUESTS and not group_wide:
                 _pass_to_orphans(execution, number)
         elif not group_wide:
             os.kill(pid, number)
             # A shell that the signal kills outright passes nothing on to the job that it started.
-            if number in _STOPPING and execution.wait(_WITNESS_SECONDS * 5) == -number:
+            if number in STOP_REQUESTS and execution.wait(_GROUP_SECONDS * 5) == -number:
                 _pass_to_orphans(execution, number)
         elif os.getpgid(pid) != os.getpgrp():
             os.killpg(os.getpgid(pid), number)  # Without us, its group would have been the one signalled.

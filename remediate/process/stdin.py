@@ -5,6 +5,8 @@ import select
 import stat
 import sys
 
+from ..model.answer import Answer
+
 
 class InputWatch:
     def __init__(self) -> None:
@@ -17,25 +19,26 @@ class InputWatch:
         self._position = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(status.st_mode) else None
         self._accessed = status.st_atime_ns
         self._waiting, self._closed = _pipe_state() if self._is_piped else (0, False)
-        self._shrank = False
+        self._shrank = self._emptied_unseen = False
 
     def sample(self) -> None:
         if self._is_piped and sys.platform != "win32":
             waiting, closed = _pipe_state()
-            # A writer that came and went between two samples may have been read; assume that it was.
-            emptied_unseen = closed and not self._closed and not waiting
-            self._shrank |= waiting < self._waiting or emptied_unseen
+            self._shrank |= waiting < self._waiting
+            # A writer that came and went between two samples may have been read.
+            self._emptied_unseen |= closed and not self._closed and not waiting
             self._waiting, self._closed = waiting, closed
 
-    @property
-    def consumed(self) -> bool:
+    def was_consumed(self) -> Answer:
         if not self._is_piped:
-            return False
+            return Answer.NO
         if sys.platform == "win32":
-            return not self._closed  # Looking again would block while the job reads.
+            return Answer.NO if self._closed else Answer.UNKNOWN  # Looking again would block while the job reads.
         self.sample()
+        if self._shrank or os.fstat(0).st_atime_ns != self._accessed:
+            return Answer.YES
         # A busy writer refills the pipe at once, so a full one may have been read too.
-        return self._shrank or os.fstat(0).st_atime_ns != self._accessed or (self._waiting > 0 and not self._closed)
+        return Answer.UNKNOWN if self._emptied_unseen or (self._waiting > 0 and not self._closed) else Answer.NO
 
     def rewind(self) -> None:
         """Input from a file can be read again."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 STDOUT, STDERR = 1, 2
-PATIENCE_SECONDS = 2.0
+RELAY_TIMEOUT = 2.0
 
 
 def fill_closed_streams() -> None:

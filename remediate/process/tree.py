@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from ..model.answer import Answer
+
 _TERM_SECONDS = 5.0
 _KILL_SECONDS = 30.0  # A rank inside a GPU driver call can take this long to go.
 
@@ -49,16 +51,15 @@ def name_of(process: psutil.Process) -> str:
     return os.path.basename(executable(process)) if os.name == "nt" else process.name()
 
 
-def runs_torch(process: psutil.Process) -> bool | None:
-    """None where the system will not say."""
+def runs_torch(process: psutil.Process) -> Answer:
     try:
         if sys.platform == "linux":  # psutil would also add up the memory, which stalls a large process.
-            return b"libtorch" in Path(f"/proc/{process.pid}/maps").read_bytes()
+            return Answer.of(b"libtorch" in Path(f"/proc/{process.pid}/maps").read_bytes())
         if sys.platform == "win32":
-            return any("torch_" in os.path.basename(region.path) for region in process.memory_maps())
+            return Answer.of(any("torch_" in os.path.basename(region.path) for region in process.memory_maps()))
     except (psutil.Error, OSError):
         pass
-    return None
+    return Answer.UNKNOWN
 
 
 def ask_for_stack(process: psutil.Process) -> None:
@@ -74,7 +75,9 @@ def ask_for_stack(process: psutil.Process) -> None:
 def stop(processes: Iterable[psutil.Process], *, politely: bool = True) -> list[psutil.Process]:
     """Ends them, and returns any that would not go."""
     left = list(processes)
-    rounds = [(psutil.Process.terminate, _TERM_SECONDS)] * politely + [(psutil.Process.kill, _KILL_SECONDS)]
+    rounds = [(psutil.Process.kill, _KILL_SECONDS)]
+    if politely:
+        rounds.insert(0, (psutil.Process.terminate, _TERM_SECONDS))
     for send, seconds in rounds:
         for process in left:
             with contextlib.suppress(psutil.Error):

@@ -95,6 +95,7 @@ def test_globs_choose_files_folders_and_members(box, logs):
     assert list(found) == ["logs/a.log", "logs/old.tar::a/one.log", "logs/run/b.log"]
 
 
+@pytest.mark.torch
 def test_the_ranks_of_a_real_torchrun_folder_are_one_job(box):
     box.write("train.py", job("dist.init_process_group('gloo')\ntrain(lambda step, rank: 1 / (1 - rank))"))
     box.finish(box.spawn([*TORCHRUN, f"--master-port={unused_port()}", "--redirects=3", "--log-dir=logs", "train.py"]))

@@ -5,14 +5,19 @@ import json
 import sqlite3
 from pathlib import Path
 
+import msgspec
+import pytest
+from harness import on_url, unused_port
+
 from ddp_watch.batch.inputs import Selection
 from ddp_watch.batch.results import SCHEMA
 from ddp_watch.bot.comment import marker_of
 from ddp_watch.bot.events import IssueTask
 from ddp_watch.bot.inbox import Inbox
+from ddp_watch.remediate.hook._ddp_watch_hook.settings import HookSettings
 from ddp_watch.store.database import connect
 from ddp_watch.store.history import recent_runs
-from ddp_watch.store.memory import recall
+from ddp_watch.store.memory import recall, run_key
 from ddp_watch.tail.loop import Tail
 
 
@@ -62,3 +67,21 @@ def test_tail_positions_of_format_1(tmp_path):
     )
     _, diagnosis = next(Tail([str(log)], Selection(), (), tmp_path, print).follow(new_only=False))
     assert (diagnosis.cause, diagnosis.evidence[0].line) == ("port-in-use", 3)
+
+
+def test_the_hooks_settings_of_format_1():
+    stored = json.loads(Path(__file__).with_name("stored").joinpath("hook-settings-1.json").read_text())
+    assert msgspec.convert(stored, HookSettings) == stored
+
+
+@pytest.mark.torch
+def test_a_fix_remembered_in_format_1_is_applied_by_the_hook(box, monkeypatch):
+    """The script assigns the missing interface itself, so only the stored hook setting can cure it."""
+    box.write("train.py", "import os; os.environ['GLOO_SOCKET_IFNAME'] = 'absent0'\n" + on_url(unused_port(), ranks=1))
+    (box.folder / "state").mkdir()
+    monkeypatch.chdir(box.folder)
+    with restored("history-1", box.folder / "state/history.db") as connection:
+        connection.execute("UPDATE fixes SET run_key = ?", [run_key(["python", "train.py"])])
+    result = box.watch("python", "train.py", env={"GLOO_SOCKET_IFNAME": "absent0"})
+    result.assert_trained("ok", ranks=1)
+    assert [fix["id"] for fix in result.report["attempts"][0]["fixes"]] == ["interface:lo"]

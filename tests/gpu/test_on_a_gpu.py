@@ -9,6 +9,7 @@ from harness import TORCHRUN, job, unused_port
 
 pytestmark = [
     pytest.mark.gpu,
+    pytest.mark.torch,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, and a torch for it"),
 ]
 ONE_GPU = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]}

@@ -6,8 +6,9 @@ import sys
 import pytest
 from harness import job, on_url, unused_port
 
-from ddp_watch.remediate.channel import HOOK_FOLDER
+from ddp_watch.remediate.tracking.channel import HOOK_FOLDER
 
+TYPES_ONLY = {"typing_extensions"}
 SOURCES = sorted(HOOK_FOLDER.rglob("*.py"))
 
 
@@ -16,7 +17,11 @@ def test_the_hook_is_python_3_7_and_standard_library(source):
     tree = ast.parse(source.read_text(), feature_version=(3, 7))
     imported = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and not node.level}
-    assert {name.split(".")[0] for name in imported} <= {*sys.stdlib_module_names, "torch", "_ddp_watch_hook"}
+    assert {name.split(".")[0] for name in imported} <= {
+        *sys.stdlib_module_names,
+        "torch",
+        "_ddp_watch_hook",
+    } | TYPES_ONLY
 
 
 def run_hooked(box, body, settings=None):
@@ -39,17 +44,20 @@ def test_the_sitecustomize_that_it_shadows_still_runs(box):
 
 
 @pytest.mark.parametrize("settings", ["{not json", '{"ports": 7, "env": [1], "backend": {}}'])
+@pytest.mark.torch
 def test_broken_settings_do_not_break_the_job(box, settings):
     result, _ = run_hooked(box, on_url(unused_port(), ranks=1), settings)
     assert result.errors == [pytest.approx(0, abs=1e-5)]
 
 
+@pytest.mark.torch
 def test_a_lost_channel_does_not_break_the_job(box):
     box.write("train.py", "import os, shutil; shutil.rmtree(os.environ['DDP_WATCH_CHANNEL'])\n" + job("train()"))
     result = box.watch("python", "train.py")
     assert (result.code, len(result.errors), result.report["verification"]["status"]) == (0, 1, "unverified")
 
 
+@pytest.mark.torch
 def test_a_traceback_reads_as_it_does_without_the_hook(box):
     box.write("train.py", job("dist.init_process_group('gloo', 'nowhere://')"))
     bare = box.finish(box.spawn(["python", "train.py"])).err
@@ -60,6 +68,7 @@ def test_a_traceback_reads_as_it_does_without_the_hook(box):
     assert watched == bare
 
 
+@pytest.mark.torch
 def test_compiled_code_neither_breaks_nor_recompiles(box):
     body = """
         import warnings
@@ -81,25 +90,27 @@ def test_compiled_code_neither_breaks_nor_recompiles(box):
             compiled_step()
         assert len(graphs) == 2, len(graphs)"""
     _, events = run_hooked(box, job(body))
-    assert [event["how"] for event in events if event["event"] == "computing"] == ["step"]
-    assert not [event for event in events if event["event"] == "hook-error"]
+    assert [event["is_step"] for event in events if event["event"] == "Computing"] == [True]
+    assert not [event for event in events if event["event"] == "HookFailed"]
 
 
+@pytest.mark.torch
 def test_a_lazy_group_has_joined_only_after_a_collective(box):
     """NCCL needs a GPU, so gloo takes its part, with the wait for a first collective started by hand."""
     body = f"""
-        from _ddp_watch_hook import channel, groups
+        from _ddp_watch_hook import channel, events, groups
         dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=0, world_size=1)
         original = vars(dist.ProcessGroup)["allreduce"]
         groups.await_first_collective(dist.ProcessGroup)
-        channel.emit("before")
+        channel.emit(events.Heartbeat())
         dist.all_reduce(torch.ones(1))
         assert vars(dist.ProcessGroup)["allreduce"] is original
         dist.all_reduce(torch.ones(1))"""
     names = [event["event"] for event in run_hooked(box, job(body))[1]]
-    assert names[names.index("before") :] == ["before", "joined", "exited"]
+    assert names[names.index("Heartbeat") :] == ["Heartbeat", "Joined", "Exited"]
 
 
+@pytest.mark.torch
 def test_loader_workers_and_pickled_tensors_are_not_reported(box):
     body = """
         import pickle
@@ -111,9 +122,10 @@ def test_loader_workers_and_pickled_tensors_are_not_reported(box):
         pickle.dumps(torch.ones(2))"""
     _, events = run_hooked(box, job(body))
     assert len({event["pid"] for event in events}) == 1
-    assert "saved" not in [event["event"] for event in events]
+    assert "Saved" not in [event["event"] for event in events]
 
 
+@pytest.mark.torch
 def test_torchs_own_graph_switches_keep_compilation_and_the_callables(box):
     body = """
         for given in ({"mode": "reduce-overhead"}, {"mode": "max-autotune"}, {"options": {"triton.cudagraphs": True}}):
@@ -123,4 +135,8 @@ def test_torchs_own_graph_switches_keep_compilation_and_the_callables(box):
         model = new_model()
         assert torch.cuda.make_graphed_callables(model, (torch.ones(3),)) is model"""
     _, events = run_hooked(box, job(body), '{"compile_without_graphs": true, "eager_callables": true}')
-    assert [event["value"] for event in events if event["event"] == "overrode"] == [False] * 3 + ["aot_eager", False]
+    assert [event["value"] for event in events if event["event"] == "SettingApplied"] == [
+        *["False"] * 3,
+        "aot_eager",
+        "False",
+    ]

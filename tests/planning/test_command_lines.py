@@ -2,8 +2,8 @@
 
 import pytest
 
-from ddp_watch.remediate.launchers import find_launcher
-from ddp_watch.remediate.probes.script import read_options
+from ddp_watch.remediate.command.launchers import find_launcher
+from ddp_watch.remediate.command.script import read_options
 
 
 @pytest.mark.parametrize("rest", [(), ("train.py", "--fast"), ("--nnodes", "1", "train.py"), ("-m", "train")])

@@ -3,30 +3,45 @@
 import pytest
 
 from ddp_watch import Diagnosis
-from ddp_watch.remediate.fix import Fix, Launch
-from ddp_watch.remediate.fixes import nccl, plan, resources
-from ddp_watch.remediate.jobs import Capture
-from ddp_watch.remediate.probes.facts import Facts
-from ddp_watch.remediate.probes.job import JobFacts
-from ddp_watch.remediate.probes.network import Interface
+from ddp_watch.remediate.fixes.catalog import next_fix
+from ddp_watch.remediate.model.facts import Facts, JobFacts
+from ddp_watch.remediate.model.fix import Fix, Launch
+from ddp_watch.remediate.model.host import Interface
 from ddp_watch.signatures.loader import load_rules
 
-CAUSE_OF = {rule.id: rule.cause for rule in load_rules().rules}
+RULES = sorted(load_rules().rules, key=lambda rule: rule.id)
 HOOKED = JobFacts(is_hooked=True)
 
 
 def every_fix(prefix, facts=None, command=("python", "a.py")):
-    """The fixes, in the order tried, for the first real signature with this prefix."""
-    signature = next(rule for rule in sorted(CAUSE_OF) if rule.startswith(prefix))
-    diagnosis, launch = Diagnosis(CAUSE_OF[signature], "high", "", signature), Launch(command)
-    while isinstance(fix := plan(diagnosis, facts or Facts(HOOKED), launch), Fix):
+    """The fixes, in the order tried, for the cause and the values of the first real rule with this prefix."""
+    rule = next(rule for rule in RULES if rule.id.startswith(prefix))
+    diagnosis, launch = Diagnosis(rule.cause, "high", "", "someone.elses-rule", details=rule.values), Launch(command)
+    while isinstance(fix := next_fix(diagnosis, facts or Facts(HOOKED), launch), Fix):
         launch = launch.with_fix(fix)
     return launch.fixes
 
 
-@pytest.mark.parametrize("prefix", [*nccl._FIRST_SWITCHES, *resources._LIMITS])
-def test_each_prefix_in_a_table_names_a_real_rule(prefix):
-    assert any(rule.startswith(prefix) for rule in CAUSE_OF)
+@pytest.mark.parametrize(
+    ("prefix", "first"),
+    [
+        ("nccl.cumem-failed", "nccl:cumem"),
+        ("nccl.cumem-mnnvl", "nccl:mnnvl"),
+        ("nccl.p2p-off", "nccl:ignore-disabled"),
+        ("nccl.p2p-refused", "nccl:p2p-and-ib"),
+        ("nccl.p2p-unsupported", "nccl:p2p"),
+        ("rccl.", "nccl:rocm-ipc"),
+        ("limit.open-files", "limit:RLIMIT_NOFILE"),
+        ("limit.threads", "limit:RLIMIT_NPROC"),
+        ("inductor.graph", "graphs-off:compile"),
+        ("ddp.unused", "find-unused-parameters"),
+        ("ddp.marked-twice", None),
+        ("limit.disk-full", None),
+    ],
+)
+def test_a_rules_values_choose_its_fix(prefix, first):
+    fixes = every_fix(prefix, Facts(HOOKED, limits=dict.fromkeys(["RLIMIT_NOFILE", "RLIMIT_NPROC"], (10, 99))))
+    assert (fixes[0].id if fixes else None) == first
 
 
 def test_peer_access_is_narrowed_step_by_step():
@@ -85,5 +100,5 @@ def test_mixed_address_families_settle_on_ipv4():
     ],
 )
 def test_the_graph_switch_is_that_of_whoever_captured(caller, settings):
-    job = JobFacts(is_hooked=True, capture=Capture(None, (caller,)), packages=frozenset({"deepspeed"}))
+    job = JobFacts(is_hooked=True, capture_callers=(caller,), packages=frozenset({"deepspeed"}))
     assert [list(fix.hook) for fix in every_fix("cuda.capture", Facts(job))] == settings

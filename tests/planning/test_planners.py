@@ -4,21 +4,19 @@ import pytest
 
 from ddp_watch import Diagnosis
 from ddp_watch.analyzer.shells import shell_line
-from ddp_watch.remediate.fix import Fix, Launch, NoFix
-from ddp_watch.remediate.fixes import plan
-from ddp_watch.remediate.launchers import find_launcher
-from ddp_watch.remediate.probes.facts import Facts
-from ddp_watch.remediate.probes.job import JobFacts
-from ddp_watch.remediate.probes.network import Interface
-from ddp_watch.remediate.probes.ports import Holder
-from ddp_watch.remediate.probes.script import read_options
-from ddp_watch.remediate.safety import out_of_reach
+from ddp_watch.remediate.command.launchers import find_launcher
+from ddp_watch.remediate.command.script import read_options
+from ddp_watch.remediate.fixes.catalog import next_fix
+from ddp_watch.remediate.model.facts import Facts, JobFacts
+from ddp_watch.remediate.model.fix import Fix, Launch, NoFix
+from ddp_watch.remediate.model.host import Holder, Interface
+from ddp_watch.remediate.model.topology import Topology
 
 LO = Interface("lo", "127.0.0.1", connects=True)
 
 
 def planned(cause, command, facts, *tried, confidence="high"):
-    return plan(Diagnosis(cause, confidence, ""), facts, Launch(tuple(shlex.split(command)), tried))
+    return next_fix(Diagnosis(cause, confidence, ""), facts, Launch(tuple(shlex.split(command)), tried))
 
 
 def port_facts(port, holder=None):
@@ -51,7 +49,7 @@ def test_a_number_that_only_looks_like_the_port_is_left():
     assert planned("port-in-use", "python a.py --export 29500", port_facts(29500)).command is None
 
 
-def test_a_second_port_is_tried_only_when_a_stranger_took_the_first():
+def test_a_second_port_is_tried_only_when_another_program_took_the_first():
     first = Fix("port:29500", "port-in-use", "safe", "", hook={"ports": {"29500": 25000}})
     assert isinstance(planned("port-in-use", "python a.py", port_facts(25000), first), NoFix)
     second = planned("port-in-use", "python a.py", port_facts(25000, Holder(1, "nginx")), first)
@@ -77,7 +75,7 @@ def test_interfaces_are_tried_once_each_and_only_if_they_connect():
 
 def test_across_hosts_the_route_decides_and_nccl_gets_an_exact_name():
     interfaces = (LO, Interface("eth10", "10.0.10.1", True), Interface("eth1", "10.0.1.1", True))
-    facts = Facts(JobFacts(is_whole=False), interfaces=interfaces, interface_towards_peers="eth1")
+    facts = Facts(JobFacts(topology=Topology.PARTIAL), interfaces=interfaces, interface_towards_peers="eth1")
     fix = planned("wrong-interface", "python a.py", facts)
     assert fix.env == {"GLOO_SOCKET_IFNAME": "eth1", "NCCL_SOCKET_IFNAME": "=eth1"}
     assert shell_line(["a"], fix.env, windows=False) == "GLOO_SOCKET_IFNAME=eth1 NCCL_SOCKET_IFNAME='=eth1' a"
@@ -91,8 +89,8 @@ def test_a_backend_flag_is_changed_in_the_command():
 def test_nccl_is_kept_for_the_gpu_where_it_is_built():
     facts = Facts(JobFacts(is_hooked=True, backend="nccl", built_backends=("gloo", "nccl")))
     assert planned("backend-unavailable", "python a.py", facts).hook == {"backend": "cpu:gloo,cuda:nccl"}
-    without_gpu = Diagnosis("backend-unavailable", "high", "", "c10d.nccl-without-gpus")
-    assert plan(without_gpu, facts, Launch(("python", "a.py"))).hook == {"backend": "gloo"}
+    without_gpu = Diagnosis("backend-unavailable", "high", "", details={"gpus": "0"})
+    assert next_fix(without_gpu, facts, Launch(("python", "a.py"))).hook == {"backend": "gloo"}
 
 
 @pytest.mark.parametrize(
@@ -134,8 +132,3 @@ def test_a_parser_in_a_module_beside_the_script_counts_only_if_called(tmp_path):
 )
 def test_a_launcher_says_whether_it_spans_hosts(command, spans):
     assert find_launcher(shlex.split(command)).may_span_hosts is spans
-
-
-def test_a_job_in_a_container_is_out_of_reach():
-    assert "out of reach, under docker" in out_of_reach(["docker", "run", "image", "torchrun"], None)
-    assert out_of_reach(["python", "a.py", "docker"], None) is None

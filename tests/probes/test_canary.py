@@ -1,9 +1,12 @@
 import os
 import sys
 
+import pytest
 from harness import on_url
 
-from ddp_watch.remediate.canary.trial import Trial, run_trial
+from ddp_watch.remediate.probes.canary import Trial, run_trial
+
+pytestmark = pytest.mark.torch
 
 GLOO = Trial(sys.executable, "gloo", "cpu", 2)
 
@@ -17,6 +20,7 @@ def test_a_trial_passes_fails_or_says_that_it_could_not_run(box):
     assert not box.leftovers()
 
 
+@pytest.mark.journal("canary")
 def test_a_candidate_that_fails_the_trial_costs_no_relaunch(box):
     """Both adapters connect, but gloo takes an interface's name as a list, so it cannot use one with a comma."""
     network = "adapter a,b 10.1.0.1/24; adapter eth0 10.2.0.1/24; own_name_is 10.2.0.1; refuse 127.0.0.1"

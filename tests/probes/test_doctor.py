@@ -13,6 +13,7 @@ def doctor(box, setup, *arguments):
     return result.code, {check["name"]: check for check in json.loads(result.out)["checks"]}
 
 
+@pytest.mark.torch
 def test_a_sound_host_without_a_gpu_passes_and_says_what_it_could_not_check(box):
     code, checks = doctor(box, "adapter eth0 10.1.0.1/24; own_name_is 10.1.0.1")
     assert code == 0
@@ -20,6 +21,7 @@ def test_a_sound_host_without_a_gpu_passes_and_says_what_it_could_not_check(box)
     assert (checks["gloo-all-reduce"]["status"], checks["nccl-all-reduce"]["status"]) == ("ok", "unchecked")
 
 
+@pytest.mark.torch
 def test_each_fault_comes_with_its_fix(box):
     setup = """
         adapter eth1 169.254.9.9/16; adapter eth0 10.1.0.1/24; own_name_is 169.254.9.9; refuse 169.254.9.9

@@ -8,7 +8,7 @@ import pytest
 from harness import job
 
 from ddp_watch.remediate.fixes.interface import nccl_name
-from ddp_watch.remediate.probes.network import Interface
+from ddp_watch.remediate.model.host import Interface
 
 LIBRARY = Path(os.environ.get("NCCL_LIBRARY") or Path(sys.prefix, "nccl/nvidia/nccl/lib/libnccl.so.2"))
 pytestmark = pytest.mark.skipif(not LIBRARY.exists(), reason="needs libnccl, which scripts/setup fetches on x86 Linux")
@@ -56,6 +56,7 @@ def test_nccl_picks_what_is_predicted(box, layout, variable, expected):
         f"{ETH0}; adapter ib0 10.2.0.1/24; refuse 10.2.0.1",
     ],
 )
+@pytest.mark.torch
 def test_nccl_takes_the_interface_that_a_relaunch_sets(box, layout):
     """The choice and the connection are real. The message is replayed, since NCCL needs a GPU to get that far."""
     body = """

@@ -2,6 +2,8 @@ import pytest
 import torch.distributed
 from harness import TORCHRUN, job, spawned, unused_port
 
+pytestmark = pytest.mark.torch
+
 # Linux builds always have a transport. Set behind os.environ's back, this makes the real gloo raise what a Windows
 # build without one raises, and no variable that ddp-watch can see will cure it.
 NO_TRANSPORT = "import ctypes, os; ctypes.CDLL(None).setenv(b'GLOO_DEVICE_TRANSPORT', b'none', 1)\n"

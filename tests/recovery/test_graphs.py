@@ -2,7 +2,10 @@
 
 from textwrap import dedent
 
+import pytest
 from harness import job
+
+pytestmark = pytest.mark.torch
 
 CAPTURE = """
 import argparse

@@ -1,6 +1,8 @@
 import pytest
 from harness import TORCHRUN, job, on_url, spawned, unused_port
 
+pytestmark = pytest.mark.torch
+
 
 def test_a_missing_interface_is_replaced(box):
     result = box.watch_isolated("", *TORCHRUN, "plain.py", env={"GLOO_SOCKET_IFNAME": "absent0"})

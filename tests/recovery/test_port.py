@@ -1,8 +1,12 @@
 import os
 
+import pytest
 from harness import TORCHRUN, job, on_url, spawned, unused_port
 
+pytestmark = pytest.mark.torch
 
+
+@pytest.mark.journal("port-taken")
 def test_torchruns_flag_is_changed_and_the_holder_named(box):
     port = box.hold_port()
     result = box.watch(*TORCHRUN, "--master-port", port, "plain.py")
@@ -22,6 +26,7 @@ def test_a_port_from_the_environment_is_changed_there(box):
     assert permanent.startswith("MASTER_PORT=") and permanent.endswith(" python train.py")
 
 
+@pytest.mark.journal("port-in-script")
 def test_a_port_that_the_script_assigns_is_overridden_and_its_line_shown(box):
     port = box.hold_port()
     setup = f"""

@@ -7,6 +7,8 @@ import sysconfig
 import pytest
 from harness import TORCHRUN, job, on_url, unused_port
 
+pytestmark = pytest.mark.torch
+
 HERE = "import sys; sys.path.insert(0, '.')\n"
 
 

@@ -1,10 +1,11 @@
 """The responses beyond port, interface, backend and graphs."""
 
 import resource
-import signal
 
 import pytest
-from harness import TORCHRUN, eventually, job, spawned, unused_port
+from harness import TORCHRUN, job, spawned, unused_port
+
+pytestmark = pytest.mark.torch
 
 KILLED_ONCE = """
     def fault(step, rank):
@@ -75,7 +76,7 @@ def test_the_classic_store_is_used_by_torchrun_too(box):
 
 @pytest.mark.skipif(0 < resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 1024, reason="the hard limit is too low")
 def test_the_soft_limit_on_open_files_is_raised(box):
-    box.write("train.py", job("files = [open('train.py') for _ in range(300)]\ntrain()"))
+    box.write("train.py", job("held = []\nfor _ in range(300): held.append(open('train.py'))\ntrain()"))
     result = box.finish(box.spawn(["sh", "-c", "ulimit -Sn 200; ddp-watch --report report.json -- python train.py"]))
     result.assert_recovered("resource-limit", ranks=1)
     assert result.report["permanent"][0].startswith("ulimit -S -n ")
@@ -117,14 +118,7 @@ def test_a_killed_job_is_retried_only_if_it_resumes(box):
     ]
 
 
-def test_a_signal_during_the_back_off_ends_the_run(box):
-    with open(box.folder / "said", "wb") as said:
-        process = box.start("sh", "-c", "kill -9 $$", options=["--resumable", "--max-attempts=9"], stderr=said)
-    eventually(lambda: "after 4 s" in (box.folder / "said").read_text())
-    process.send_signal(signal.SIGTERM)
-    assert box.finish(process).report["outcome"] == "interrupted"
-
-
+@pytest.mark.journal("launcher-restart")
 def test_a_launcher_with_restarts_left_goes_first(box):
     body = """
         dist.init_process_group("gloo", f"file://{os.getcwd()}/store-{os.environ['TORCHELASTIC_RESTART_COUNT']}",

@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from harness import TORCHRUN, job, on_url, unused_port
 
+pytestmark = pytest.mark.torch
+
 LATE_FAULT = """
     dist.init_process_group("gloo", "tcp://127.0.0.1:{port}", rank=0, world_size=1)
     train()
@@ -41,6 +43,7 @@ def test_a_failure_behind_exit_code_0_exits_1_and_leaves_nothing(box):
     assert not box.leftovers()
 
 
+@pytest.mark.journal("checkpoint")
 def test_a_checkpoint_is_not_put_at_risk(box):
     box.write("train.py", job(LATE_FAULT.format(port=unused_port(), work="torch.save({}, 'last.pt')")))
     box.watch("python", "train.py").assert_not_relaunched("no-interface", "saved a checkpoint (last.pt)")
@@ -53,6 +56,7 @@ def test_a_long_run_is_not_thrown_away_unless_it_resumes(box):
     assert (resumed.code, resumed.causes) == (0, ["no-interface", "none"])
 
 
+@pytest.mark.journal("two-stages")
 def test_an_earlier_stage_is_not_run_twice(box):
     box.write("first.py", job("train()"))
     box.write("second.py", on_url(box.hold_port()))
@@ -124,10 +128,10 @@ def test_a_helper_whose_failure_the_program_deals_with_is_no_failure(box):
         helper = forking.Process(target=lambda: 1 / 0)
         helper.start()
         helper.join()
-        time.sleep(7)
+        time.sleep(2)
         train()"""
     box.write("train.py", job(body))
-    result = box.watch("python", "train.py")
+    result = box.watch("python", "train.py", fast=True)
     result.assert_trained("ok", ranks=1)
     assert len(result.said.splitlines()) == 1
 

@@ -5,13 +5,15 @@ from textwrap import dedent, indent
 import pytest
 from harness import job, unused_port
 
+pytestmark = pytest.mark.torch
+
 RANKS = """
     children = [Process(target=worker, args=(rank,)) for rank in range(2)]
     [child.start() for child in children]
     [child.join() for child in children]"""
 
 
-def watch(box, worker, main=RANKS, port=None, method="forkserver"):
+def watch(box, worker, main=RANKS, port=None, method="forkserver", fast=False):
     join = f"dist.init_process_group('gloo', 'tcp://127.0.0.1:{port or unused_port()}', rank=rank, world_size=2)"
     script = (
         f"Process = torch.multiprocessing.get_context('{method}').Process\n"
@@ -19,7 +21,7 @@ def watch(box, worker, main=RANKS, port=None, method="forkserver"):
         f"if __name__ == '__main__':\n{indent(dedent(main), '    ')}\n"
     )
     box.write("train.py", job(script))
-    return box.watch("python", "train.py")
+    return box.watch("python", "train.py", fast=fast)
 
 
 def test_its_ranks_recover(box):
@@ -41,5 +43,5 @@ def test_a_helper_whose_failure_the_program_deals_with_is_no_failure(box):
 
 @pytest.mark.parametrize("method", ["forkserver", "spawn"])
 def test_a_rank_that_fails_before_it_joins_does_not_leave_the_other_waiting(box, method):
-    result = watch(box, "assert rank == 0, 'no shard for this rank'; {join}", method=method)
+    result = watch(box, "assert rank == 0, 'no shard for this rank'; {join}", method=method, fast=True)
     result.assert_not_relaunched("user-error", "no shard")

@@ -1,6 +1,8 @@
 import pytest
 from harness import TORCHRUN, job, unused_port
 
+pytestmark = pytest.mark.torch
+
 CARELESS_PARENT = """
     def worker(rank):
         dist.init_process_group("gloo", "tcp://127.0.0.1:{port}", rank=rank, world_size=2)
@@ -43,7 +45,8 @@ def test_a_rank_that_never_computes_leaves_the_job_unverified(box):
     assert result.report["verification"]["evidence"][0] == "1 of 2 ranks were seen to compute"
 
 
-def test_an_abrupt_exit_after_training_and_its_echo_are_no_failure(box):
+@pytest.mark.journal("abrupt-exit")
+def test_an_abrupt_exit_after_training_and_the_errors_that_it_causes_are_no_failure(box):
     result = careless(box, "train(); rank == 0 and (time.sleep(1), os._exit(2333333)); dist.barrier()")
     assert "Traceback" in result.err
     result.assert_trained("ok")
@@ -73,6 +76,7 @@ def test_workers_that_their_pool_ends_have_not_failed(box):
     assert (result.code, result.report["outcome"]) == (0, "ok")
 
 
+@pytest.mark.journal("late-fault")
 def test_a_relaunch_is_verified_only_past_the_point_of_failure(box):
     body = f"""
         def fault(step, rank):

@@ -8,7 +8,7 @@ import pytest
 from harness import on_url, unused_port
 
 from ddp_watch import Attempt, Report, Verification
-from ddp_watch.remediate.logs import prune
+from ddp_watch.remediate.supervisor.run_folder import prune
 from ddp_watch.store import database, history
 from ddp_watch.store.history import recent_runs, record
 
@@ -20,6 +20,7 @@ def cli(box, *arguments):
     return box.finish(box.spawn(["ddp-watch", *arguments]))
 
 
+@pytest.mark.torch
 def test_a_verified_fix_is_applied_up_front_while_its_fault_lasts(box):
     box.write("train.py", on_url(unused_port(), ranks=1))
     box.watch("python", "train.py", env=BAD).assert_recovered("no-interface", ranks=1)
@@ -37,6 +38,7 @@ def test_a_verified_fix_is_applied_up_front_while_its_fault_lasts(box):
     assert cli(box, "fixes", "forget", str(first["id"])).code == 2
 
 
+@pytest.mark.torch
 def test_a_port_is_in_the_history_but_not_remembered(box):
     box.write("train.py", on_url(box.hold_port(), ranks=1))
     box.watch("python", "train.py", "--token", "hunter2hunter2").assert_recovered("port-in-use", ranks=1)
@@ -96,5 +98,5 @@ def test_old_logs_go_first_and_a_running_jobs_stay(tmp_path):
 
     run("new", 1), run("recent", 2), run("over", 3), run("live", 4, "running"), run("abandoned", 40, "running")
     (tmp_path / "notes").mkdir()
-    prune(tmp_path, most_seconds=30 * 86_400, most_bytes=2500)
+    prune(tmp_path, max_seconds=30 * 86_400, max_bytes=2500)
     assert {path.name.rpartition("-")[2] for path in tmp_path.iterdir()} == {"new", "recent", "live", "notes"}

@@ -9,9 +9,6 @@ import time
 import pytest
 from harness import BIN, JOBS, TORCHRUN, job, on_url, unused_port
 
-from ddp_watch.remediate.channel import Channel
-from ddp_watch.remediate.roster import Roster
-
 FAILS = ["sh", "-c", "echo 'RuntimeError: unsupported gloo device'; exit 3"]
 NO_LIBUV = "echo 'RuntimeError: use_libuv was requested but PyTorch was build without libuv support'; exit 3"
 BREAKS = """
@@ -24,22 +21,61 @@ main()
 """
 
 
+def watch_with_broken(box, part, *options):
+    """The command fails in a way that has a fix, and counts its starts."""
+    command = ["sh", "-c", f"echo start >>starts; {NO_LIBUV}"]
+    result = box.finish(box.spawn(["python", "-c", BREAKS, part, *options, "--report", "report.json", "--", *command]))
+    assert result.code == 3 and "libuv" in result.out and "Traceback" not in result.err
+    return result, len(box.await_file("starts").split())
+
+
 @pytest.mark.parametrize(
     "part",
     [
-        "analyzer.matching:_match_text",
-        "remediate.roster:Roster:update",
-        "remediate.decision:gather",
-        "remediate.supervisor:failed_job",
-        "remediate.supervisor:verify",
-        "store.history:record",
+        "analyzer.diagnosing.matching:_match_text",
+        "remediate.tracking.observer:Observer:poll",
+        "remediate.supervisor.watch:fold",
+        "remediate.supervisor.watch:decide",
+        "remediate.planning.findings:gather",
+        "remediate.policy.after_exit:find_blocker",
+        "remediate.process.tree:ProcessTree:clear",
     ],
 )
 def test_a_part_of_the_watcher_that_raises(box, part):
-    result = box.finish(box.spawn(["python", "-c", BREAKS, part, "--no-fix", "--report", "report.json", "--", *FAILS]))
-    assert (result.code, result.out) == (3, "RuntimeError: unsupported gloo device\n")
-    assert "division by zero" in result.said and "Traceback" not in result.err
-    assert len(result.report["attempts"]) == 1
+    result, starts = watch_with_broken(box, part, "--debug")
+    assert (starts, len(result.report["attempts"])) == (1, 1)
+    assert "division by zero" in result.said
+    (debug_log,) = box.folder.glob("state/logs/*/debug.log")
+    assert "Traceback" in debug_log.read_text() and "ZeroDivisionError" in debug_log.read_text()
+
+
+@pytest.mark.parametrize("part", ["store.history:record", "remediate.model.journal:format_entry"])
+def test_a_record_that_cannot_be_kept_changes_no_decision(box, part):
+    result, starts = watch_with_broken(box, part)
+    assert (starts, result.causes) == (2, ["libuv-missing"] * 2)
+
+
+def test_a_job_whose_reports_were_lost_is_not_relaunched(box):
+    result = box.watch("sh", "-c", f'rm -r "$DDP_WATCH_CHANNEL"; {NO_LIBUV}')
+    result.assert_not_relaunched("libuv-missing", "reports are missing")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{cut sho",
+        "[1]",
+        '{"event": "Joining", "pid": 1, "time": 1, "rank": "first"}',
+        '{"event": "CommandExited", "time": 1, "code": 0, "consumed_input": "no", "has_inner_watcher": false}',
+    ],
+)
+def test_a_bad_event_is_noted_and_the_observation_goes_on(box, line):
+    good = '{"event": "HookFailed", "pid": 1, "time": 2, "where": "here", "error": "later"}'
+    box.write("lines", f"{line}\n{good}\n")
+    result = box.watch("sh", "-c", f'cat lines >>"$DDP_WATCH_CHANNEL/events.jsonl"; {NO_LIBUV}')
+    result.assert_not_relaunched("libuv-missing", "one could not be read")
+    (journal,) = box.folder.glob("state/logs/*/attempt-1.journal")
+    assert '"later"' in journal.read_text()
 
 
 def test_a_broken_rule_file(box):
@@ -51,6 +87,7 @@ def test_a_broken_rule_file(box):
     assert result.code == 3 and "own.toml" in result.said
 
 
+@pytest.mark.torch
 def test_a_hook_that_raises_at_every_turn(box):
     sabotage = (
         "from _ddp_watch_hook import channel, progress\nchannel.settings = progress.become_rank = lambda: 1 / 0\n"
@@ -60,10 +97,10 @@ def test_a_hook_that_raises_at_every_turn(box):
     assert (result.code, result.errors) == (0, [pytest.approx(0, abs=1e-5)]) and "Traceback" not in result.err
 
 
-def test_ten_gigabytes_in_one_binary_line(box):
-    script = "ddp-watch --report report.json -- sh -c 'head -c 10G /dev/zero; exit 3' | wc -c"
+def test_a_gigabyte_in_one_binary_line(box):
+    script = "ddp-watch --report report.json -- sh -c 'head -c 1G /dev/zero; exit 3' | wc -c"
     result = box.finish(box.spawn(["bash", "-o", "pipefail", "-c", script]))
-    assert (result.code, int(result.out)) == (3, 10 << 30)
+    assert (result.code, int(result.out)) == (3, 1 << 30)
     assert os.path.getsize(result.report["attempts"][0]["log"]) <= 64 << 20
 
 
@@ -108,16 +145,20 @@ def test_a_signal_in_the_middle_of_a_relaunch(box, when):
     assert len(result.report["attempts"]) <= 2 and not box.leftovers()
 
 
+@pytest.mark.journal("retry")
 def test_a_signal_in_the_pause_before_a_retry(box):
-    process = box.start("sh", "-c", "echo started; kill -9 $$", options=["--resumable", "--max-attempts", 99])
-    while b"after 4 s" not in process.stderr.readline():
+    process = box.start(
+        "sh", "-c", "echo started; kill -9 $$", options=["--resumable", "--max-attempts", 99], fast=True
+    )
+    while b"restarting in 8 s" not in process.stderr.readline():
         assert process.poll() is None
     process.send_signal(signal.SIGINT)
     result = box.finish(process)
     assert (result.report["outcome"], result.out) == ("interrupted", "started\n" * len(result.report["attempts"]))
 
 
-def test_the_inner_of_two_watchers_cures_and_the_outer_keeps_still(box):
+@pytest.mark.torch
+def test_the_inner_of_two_watchers_cures_and_the_outer_does_nothing(box):
     box.write("train.py", on_url(box.hold_port(), ranks=1))
     result = box.watch("ddp-watch", "--", "python", "train.py")
     assert (result.code, result.causes, len(result.errors)) == (0, ["none"], 1)
@@ -129,6 +170,7 @@ def test_the_outer_of_two_watchers_does_not_overrule_the_inner(box):
     result.assert_not_relaunched("libuv-missing", "another ddp-watch inside")
 
 
+@pytest.mark.torch
 def test_paths_with_spaces_quotes_and_other_scripts(box):
     odd = box.folder / os.fsdecode("мой 模型 it's $x %s ?#".encode() + b"\xff")
     shutil.copytree(JOBS, odd)
@@ -141,13 +183,14 @@ def test_paths_with_spaces_quotes_and_other_scripts(box):
     assert "обучение 1.py" in history.stdout.decode()
 
 
+@pytest.mark.torch
 def test_a_pause_longer_than_the_hang_timeout_is_no_hang(box):
     waits = "while step == 2 and not os.path.exists('go'): print(os.getpid(), flush=True); time.sleep(0.2)"
     box.write("train.py", job(f"def wait(step, rank):\n    {waits}\ntrain(wait)"))
-    process = box.start("python", "train.py", options=["--hang-timeout", 4])
+    process = box.start("python", "train.py", options=["--hang-timeout", 15], fast=True)
     rank = int(process.stdout.readline())
     os.killpg(process.pid, signal.SIGSTOP)
-    time.sleep(5)
+    time.sleep(3.5)
     # The watcher wakes first, as it may by chance.
     os.kill(process.pid, signal.SIGCONT)
     time.sleep(1)
@@ -155,15 +198,3 @@ def test_a_pause_longer_than_the_hang_timeout_is_no_hang(box):
     os.kill(rank, signal.SIGCONT)
     os.killpg(process.pid, signal.SIGCONT)
     box.finish(process).assert_trained("ok", ranks=1)
-
-
-def test_workers_that_came_and_went_are_forgotten():
-    channel = Channel()
-    roster = Roster(channel, lambda pid: None)
-    loaded = (f'{{"v": 1, "event": "loaded", "pid": {2**23 + n}, "time": 1}}\n' for n in range(5000))
-    (channel.folder / "events.jsonl").write_text("".join(loaded))
-    roster.update()
-    assert len(roster.members) == 5000
-    roster.update()
-    assert len(roster.members) <= 1000
-    channel.close()

@@ -30,6 +30,15 @@ int fcntl(int descriptor, int command, void *argument) { return fcntl64(descript
 """
 
 
+def watch_impatiently(box, env=None):
+    """SQLite waits for a lock by its own clock, so its time-outs are shortened instead."""
+    script = (
+        "from ddp_watch.store import database, memory; database._LOCK_SECONDS = memory._LOCK_SECONDS = 0.1\n"
+        "from ddp_watch.cli import main; main()"
+    )
+    return box.finish(box.spawn(["python", "-c", script, "--report", "report.json", "--", *SPEAKS], env))
+
+
 def assert_intact(result):
     assert (result.code, result.out, result.report["exit_code"]) == (3, SPOKEN, 3)
     assert result.err.startswith("warning\n") and "Traceback" not in result.err
@@ -41,6 +50,7 @@ def test_a_full_or_read_only_folder(box, folder, options):
     assert_intact(box.watch_isolated(f"mkdir -p {folder}; mount -t tmpfs -o {options} tmpfs {folder}", *SPEAKS))
 
 
+@pytest.mark.torch
 def test_a_job_is_cured_with_no_room_for_its_log(box):
     box.write(
         "train.py", job("dist.init_process_group('nccl', 'tcp://127.0.0.1:29500', rank=0, world_size=1)\ntrain()")
@@ -55,7 +65,7 @@ def test_a_file_system_without_locks(box):
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-xc", "-", "-o", box.folder / "no.so"], input=NO_LOCKS.encode(), check=True
     )
-    result = box.watch(*SPEAKS, env={"LD_PRELOAD": box.folder / "no.so"})
+    result = watch_impatiently(box, {"LD_PRELOAD": box.folder / "no.so"})
     assert_intact(result)
     assert "not in the history" in result.said
 
@@ -64,7 +74,7 @@ def test_a_locked_database(box):
     box.watch("false")
     holder = sqlite3.connect(box.folder / "state/history.db", isolation_level=None)
     holder.execute("BEGIN EXCLUSIVE")
-    result = box.watch(*SPEAKS)
+    result = watch_impatiently(box)
     holder.close()
     assert_intact(result)
     assert "database is locked" in result.said
@@ -85,6 +95,7 @@ def test_a_deleted_working_folder(box):
     assert (result.code, result.out, result.report["exit_code"]) == (3, "hello\n", 3)
 
 
+@pytest.mark.torch
 def test_eight_watchers_lose_one_port_and_share_one_folder(box):
     box.write("train.py", on_url(box.hold_port(), ranks=1))
     command = ["--", "python", "train.py"]

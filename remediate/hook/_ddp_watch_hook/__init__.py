@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import sys
 
-from . import channel, imports
-
 # The module to wait for, and the functions of ours that patch it.
 _TARGETS = {
     "torch": "lifecycle.patch optimizer.patch graphs.patch_compile",
@@ -34,6 +32,8 @@ _TARGETS = {
 
 
 def install() -> None:
+    from . import channel, imports  # Not above, because the watcher imports the events from this package.
+
     if not channel.FOLDER or imports.is_watching():
         return
     imports.watch(_TARGETS)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import channel, progress
+from . import channel, events, progress
 from .patching import Call, wrap
 
 TYPE_CHECKING = False
@@ -56,4 +56,5 @@ def _on_status(call: Call) -> None:
     child = call.get("self")
     if child.returncode and not hasattr(child, "_ddp_watch_reaped"):
         child._ddp_watch_reaped = True
-        channel.emit("reaped", child=child.pid, code=child.returncode, asked=hasattr(child, "_ddp_watch_signalled"))
+        was_signalled = hasattr(child, "_ddp_watch_signalled")
+        channel.emit(events.ChildReaped(child=child.pid, code=child.returncode, was_signalled=was_signalled))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import channel, progress
+from . import channel, events, progress
 
 # Before this, the first steps may still be warming up.
 STEPS_TO_JUDGE = 3
@@ -23,7 +23,7 @@ def check() -> None:
     earlier, state.collectives = state.collectives, count
     if earlier is not None and count > earlier:
         state.exchanges = True
-        channel.emit("exchange", seen=True)
+        channel.emit(events.GradientExchange(seen=True))
     elif earlier is not None and state.exchanges is None and state.steps >= STEPS_TO_JUDGE:
         state.exchanges = False
-        channel.emit("exchange", seen=False)
+        channel.emit(events.GradientExchange(seen=False))

@@ -1,4 +1,4 @@
-"""Sees the first forward passes, for jobs that never step, then gets out of the way."""
+"""Sees the first forward passes, for jobs that never step, and then removes its hook."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # A global hook puts every module on torch's slow path, so it is allowed only this many calls.
-_MOST_CALLS = 500
+_MAX_CALLS = 500
 
 
 class _Probe:
@@ -24,7 +24,7 @@ class _Probe:
 
 def patch(module: ModuleType) -> None:
     _Probe.register = module.register_module_forward_hook
-    arm()
+    attach()
 
 
 def patch_compiler(eval_frame: ModuleType) -> None:
@@ -32,13 +32,13 @@ def patch_compiler(eval_frame: ModuleType) -> None:
     wrap(eval_frame.OptimizeContext, "__init__", before=lambda call: _retire(), names=())
 
 
-def arm() -> None:
-    _Probe.calls_left = _MOST_CALLS
+def attach() -> None:
+    _Probe.calls_left = _MAX_CALLS
     if _Probe.handle is None and _Probe.register is not None:
         _Probe.handle = _Probe.register(_after_forward)
 
 
-def disarm() -> None:
+def detach() -> None:
     handle, _Probe.handle = _Probe.handle, None
     if handle is not None:
         handle.remove()
@@ -46,26 +46,26 @@ def disarm() -> None:
 
 def _retire() -> None:
     _Probe.register = None
-    disarm()
+    detach()
 
 
 def _after_forward(module: Any, inputs: Any, output: Any) -> None:
     _Probe.calls_left -= 1
     if _Probe.calls_left <= 0:
-        disarm()
+        detach()
     safely(_inspect, module, output)
 
 
 def _inspect(module: Any, output: Any) -> None:
     torch = sys.modules["torch"]
     if torch.utils.data.get_worker_info() is not None:
-        disarm()
+        detach()
         return
     # Transforms and losses are modules too, but without parameters they say nothing about the model.
     parameter = next(module.parameters(), None)
     if not isinstance(parameter, torch.Tensor):
         return
     tensor = output if isinstance(output, torch.Tensor) else parameter
-    progress.note_computing("forward", tensor)
+    progress.note_computing(tensor, is_step=False)
     if tensor.device.type not in ("cpu", "meta"):
-        disarm()
+        detach()

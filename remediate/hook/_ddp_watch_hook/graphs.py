@@ -1,4 +1,4 @@
-"""Reports CUDA graph captures, and throws the switches that turn graphs off. Capture and replay are never stubbed."""
+"""Reports CUDA graph captures, and sets the switches that turn graphs off. Capture and replay are never stubbed."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 
-from . import channel, environment, progress
+from . import channel, environment, events, progress
 from .patching import Call, user_frames, wrap
 
 TYPE_CHECKING = False
@@ -38,7 +38,7 @@ def _on_capture(call: Call) -> None:
         callers.add(f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}")
         frame = frame.f_back
     progress.become_rank()
-    channel.emit("capturing", sites=user_frames(), callers=sorted(callers))
+    channel.emit(events.Capturing(frames=user_frames(), callers=sorted(callers)))
 
 
 def patch_compile(torch: ModuleType) -> None:

@@ -6,7 +6,7 @@ import os
 import sys
 from urllib.parse import parse_qs, urlparse
 
-from . import backends, channel, environment, forward, progress
+from . import backends, channel, environment, events, forward, progress
 from .patching import Call, describe, user_frames, wrap
 
 TYPE_CHECKING = False
@@ -60,14 +60,15 @@ def _before_init(call: Call) -> None:
     else:
         backends.replace(call)
     channel.emit(
-        "joining",
-        rank=rank,
-        world_size=world_size,
-        backend=call.get("backend"),
-        method="store" if call.get("store") is not None else call.get("init_method") or "env://",
-        built=backends.built(),
-        env=environment.relevant(),
-        frames=user_frames(),
+        events.Joining(
+            rank=rank,
+            world_size=world_size,
+            backend=call.get("backend") and str(call.get("backend")),
+            method=None if call.get("store") is not None else str(call.get("init_method") or "env://"),
+            built_backends=backends.built(),
+            env=environment.relevant(),
+            frames=user_frames(),
+        )
     )
 
 
@@ -75,7 +76,7 @@ def _move_port(call: Call) -> None:
     """Before torch checks it, and so that whatever else reads MASTER_PORT agrees with the store."""
     moved, url = channel.settings().get("ports", {}), urlparse(call.get("init_method") or "env://")
     host, _, port = url.netloc.rpartition(":")
-    old = os.environ.get("MASTER_PORT") if url.scheme == "env" else port
+    old = os.environ.get("MASTER_PORT", "") if url.scheme == "env" else port
     if old not in moved or call.get("store") is not None:
         return
     environment.report_override("ports", old, moved[old])
@@ -102,14 +103,14 @@ def _after_init(call: Call) -> None:
     backend = str(c10d.get_backend())
     if backend == "undefined":
         backend = "nccl" if "nccl" in backends.built() and sys.modules["torch"].cuda.is_initialized() else "gloo"
-    channel.emit("initialised", rank=c10d.get_rank(), world_size=c10d.get_world_size(), backend=backend)
+    channel.emit(events.GroupInitialised(rank=c10d.get_rank(), world_size=c10d.get_world_size(), backend=backend))
     progress.state.seen.clear()
     progress.state.next_beat = 0.0
-    forward.arm()
+    forward.attach()
     if "nccl" in backend:
         await_first_collective(c10d.ProcessGroup)
     else:
-        channel.emit("joined")
+        channel.emit(events.Joined())
 
 
 def await_first_collective(group_class: Any) -> None:
@@ -130,7 +131,7 @@ def await_first_collective(group_class: Any) -> None:
 
 def _init_failed(call: Call, error: BaseException) -> None:
     if not _c10d().is_initialized():
-        channel.emit("join-error", error=describe(error))
+        channel.emit(events.JoinFailed(error=describe(error)))
 
 
 def _before_new_group(call: Call) -> None:
@@ -143,4 +144,4 @@ def _before_new_group(call: Call) -> None:
 
 
 def _new_group_failed(call: Call, error: BaseException) -> None:
-    channel.emit("group-error", error=describe(error), env=environment.relevant(), frames=user_frames())
+    channel.emit(events.SubgroupFailed(error=describe(error), env=environment.relevant(), frames=user_frames()))

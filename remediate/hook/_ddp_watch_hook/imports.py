@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import channel
+from . import channel, events
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _patch(module: ModuleType, patchers: str) -> None:
         try:
             getattr(__import__(f"{__package__}.{owner}", fromlist=[function]), function)(module)
         except Exception as error:
-            channel.emit("hook-error", where=patcher, error=repr(error))
+            channel.emit(events.HookFailed(where=patcher, error=repr(error)))
 
 
 def is_watching() -> bool:

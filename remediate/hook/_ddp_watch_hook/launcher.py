@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import channel, environment, progress
+from . import channel, environment, events, progress
 from .patching import Call, wrap
 
 TYPE_CHECKING = False
@@ -25,11 +25,11 @@ def patch_agent(api: ModuleType) -> None:
 
 
 def _before_rendezvous(call: Call) -> None:
-    channel.emit("meeting")
+    channel.emit(events.RendezvousStarted())
 
 
 def _after_rendezvous(call: Call) -> None:
-    channel.emit("met", nodes=call.get("worker_group").group_world_size)
+    channel.emit(events.RendezvousCompleted(nodes=call.get("worker_group").group_world_size))
 
 
 def patch_workers(api: ModuleType) -> None:
@@ -37,11 +37,13 @@ def patch_workers(api: ModuleType) -> None:
 
 
 def _after_workers_planned(call: Call) -> None:
+    if _Launch.tees:
+        return  # The output reaches the watcher anyway.
     context = call.get("self")
-    for paths in () if _Launch.tees else (context.stdouts, context.stderrs):
+    for paths in (context.stdouts, context.stderrs):
         for local_rank, path in paths.items():
             if path:
-                channel.emit("redirected", path=path, offset=0, local_rank=local_rank)
+                channel.emit(events.OutputRedirected(path=path, offset=0, local_rank=local_rank))
 
 
 def _serve_rendezvous(config: Any) -> None:
@@ -64,14 +66,15 @@ def _before_launch(call: Call) -> None:
     if channel.settings().get("serves_rendezvous") and "is_host" not in config.rdzv_configs:
         _serve_rendezvous(config)
     channel.emit(
-        "launching",
-        endpoint=config.rdzv_endpoint,
-        run_id=config.run_id,
-        node_rank=config.rdzv_configs.get("rank"),
-        program=[str(argument) for argument in call.get("args")],
-        least_nodes=config.min_nodes,
-        nodes=config.max_nodes,
-        ranks_per_node=config.nproc_per_node,
-        rendezvous=config.rdzv_backend,
-        max_restarts=config.max_restarts,
+        events.Launching(
+            backend=config.rdzv_backend,
+            endpoint=config.rdzv_endpoint or "",
+            run_id=str(config.run_id),
+            node_rank=config.rdzv_configs.get("rank"),
+            min_nodes=config.min_nodes,
+            max_nodes=config.max_nodes,
+            ranks_per_node=config.nproc_per_node,
+            max_restarts=config.max_restarts,
+            program=[str(argument) for argument in call.get("args")],
+        )
     )

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 
-from . import channel, environment, progress
+from . import channel, events, progress
 from .patching import Call, describe, safely, wrap
 
 TYPE_CHECKING = False
@@ -18,23 +18,20 @@ if TYPE_CHECKING:
 
 
 class _Ending:
-    """What is known of this process's end. `error` is empty for an exit that the program chose."""
+    """What is known of this process's end. Unless it `raised`, the program chose its exit code."""
 
     main_frame: FrameType | None = None
     code: int | None = None
-    error = ""
+    raised = False
+    exception = ""
     reported_by = 0
 
 
 def patch(torch: ModuleType) -> None:
     _Ending.main_frame = _bottom(sys._current_frames().get(threading.main_thread().ident or 0))
-    channel.emit(
-        "loaded",
-        **channel.parentage(),
-        started=progress.state.started,
-        env=environment.relevant(),
-        **progress.whereabouts(),
-    )
+    channel.emit(events.TorchLoaded(**progress.describe_program()))
+    if sys.platform != "win32":
+        __import__("resource")  # For `channel`, should the job run out of descriptors.
     if sys.platform == "linux":
         _report_redirections()
     wrap(sys, "excepthook", before=_on_uncaught, names=("type", "error", "traceback"))
@@ -50,11 +47,11 @@ def _report_redirections() -> None:
     for descriptor in (1, 2):
         path = os.path.realpath(f"/proc/self/fd/{descriptor}")
         if os.path.isfile(path):
-            channel.emit("redirected", path=path, offset=os.path.getsize(path), local_rank=None)
+            channel.emit(events.OutputRedirected(path=path, offset=os.path.getsize(path), local_rank=None))
 
 
 def _after_fork() -> None:
-    _Ending.code, _Ending.error = None, ""
+    _Ending.code, _Ending.raised, _Ending.exception = None, False, ""
     progress.reset()
 
 
@@ -68,7 +65,7 @@ def _on_uncaught(call: Call) -> None:
     # Programs also call the excepthook themselves, and an interactive interpreter survives it.
     main_has_ended = _bottom(sys._getframe()) is not _Ending.main_frame and _on_main_thread()
     if main_has_ended and not (sys.flags.inspect or hasattr(sys, "ps1")):
-        _report(1, describe(call.get("error")))
+        _report(1, True, describe(call.get("error")))
 
 
 def _on_main_thread() -> bool:
@@ -82,7 +79,7 @@ def _on_exit_call(call: Call) -> None:
 
 def _on_immediate_exit(call: Call) -> None:
     _note_exit(call.get("status"))
-    _report(_Ending.code, _Ending.error)
+    _report(_Ending.code, _Ending.raised, _Ending.exception)
 
 
 def _note_exit(status: Any) -> None:
@@ -94,9 +91,10 @@ def _note_exit(status: Any) -> None:
     if str(caller.f_globals.get("__name__")).startswith("multiprocessing."):
         # multiprocessing turns its child's traceback into an exit code, and passes a chosen one on.
         if code != _Ending.code:
-            _Ending.error = "an uncaught exception" if code else ""
+            _Ending.raised, _Ending.exception = bool(code), ""
     else:
-        _Ending.error = describe(handling) if code and isinstance(handling, Exception) else ""
+        _Ending.raised = bool(code) and isinstance(handling, Exception)
+        _Ending.exception = describe(handling) if _Ending.raised else ""
     _Ending.code = code
 
 
@@ -104,26 +102,28 @@ def _at_exit() -> None:
     frame = _Ending.main_frame
     uncaught = getattr(sys, "last_traceback", None)
     if frame is not None and opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN"):
-        _report(0, "")  # Any earlier sys.exit was caught.
+        _report(0, False, "")  # Any earlier sys.exit was caught.
     elif uncaught is not None and uncaught.tb_frame is frame:
-        _report(1, describe(sys.last_value))  # The program replaced the excepthook.
+        _report(1, True, describe(sys.last_value))  # The program replaced the excepthook.
     else:
-        _report(_Ending.code, _Ending.error)
+        _report(_Ending.code, _Ending.raised, _Ending.exception)
 
 
-def _report(code: int | None, error: str) -> None:
+def _report(code: int | None, raised: bool, exception: str) -> None:
     # DataLoader workers come and go by the thousand; only ranks and failures are worth a line.
     is_known = progress.state.is_rank or progress.state.is_launcher
-    if _Ending.reported_by == os.getpid() or not (error or is_known):
+    if _Ending.reported_by == os.getpid() or not (raised or is_known):
         return
     _Ending.reported_by = os.getpid()
     multiprocessing = sys.modules.get("multiprocessing.process")
     is_child = multiprocessing is not None and multiprocessing.current_process().name != "MainProcess"
     channel.emit(
-        "failed" if error else "exited",
-        code=code,
-        error=error,
-        steps=progress.state.steps,
-        **channel.parentage(),
-        worker=is_child or "RANK" in channel.STARTING_ENV,
+        events.Exited(
+            code=code,
+            raised=raised,
+            exception=exception,
+            steps=progress.state.steps,
+            is_worker=is_child or "RANK" in channel.STARTING_ENV,
+            **channel.parentage(),
+        )
     )

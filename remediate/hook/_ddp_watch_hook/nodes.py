@@ -10,6 +10,7 @@ import struct
 import sys
 
 from . import environment
+from .variables import OPEN_MPI
 
 _SIOCGIFADDR = 0x8915
 _VIRTUAL = ("lo", "docker", "br-", "veth", "virbr", "cni", "flannel", "cali", "tun", "tap", "tailscale", "wg", "zt")
@@ -25,8 +26,8 @@ def step_hosts() -> list[str]:
 
 
 def _is_one_node() -> bool:
-    if "OMPI_COMM_WORLD_SIZE" in os.environ:
-        return os.environ["OMPI_COMM_WORLD_SIZE"] == os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE")
+    if OPEN_MPI.size in os.environ:
+        return os.environ[OPEN_MPI.size] == os.environ.get(OPEN_MPI.local_size or "")
     return os.environ.get("SLURM_STEP_NUM_NODES") == os.environ.get("SLURM_JOB_NUM_NODES") == "1"
 
 

@@ -47,10 +47,10 @@ def _count_step(optimizer: Any) -> None:
 
 
 def _report(optimizer: Any) -> None:
-    forward.disarm()
+    forward.detach()
     progress.note_traffic()
     for group in optimizer.param_groups:
-        for parameter in group["params"][:1]:
-            progress.note_computing("step", parameter)
+        if group["params"]:
+            progress.note_computing(group["params"][0], is_step=True)
     channel.beat(progress.state.steps)
     exchange.check()

@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 
-from . import channel
+from . import channel, events
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _HOOK_FOLDER = os.path.dirname(__file__)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
-_MOST_FRAMES = 8
+_MAX_FRAMES = 8
 
 
 class Call:
@@ -41,7 +41,7 @@ def safely(function: Callable[..., object] | None, *args: Any) -> None:
         if function is not None:
             function(*args)
     except Exception as error:
-        channel.emit("hook-error", where=getattr(function, "__name__", ""), error=repr(error))
+        channel.emit(events.HookFailed(where=getattr(function, "__name__", ""), error=repr(error)))
 
 
 def wrap(
@@ -82,7 +82,7 @@ def user_frames() -> list[str]:
     """Where the user's own code stands, innermost first, as `file:line`."""
     found: list[str] = []
     frame: FrameType | None = sys._getframe()
-    while frame is not None and len(found) < _MOST_FRAMES:
+    while frame is not None and len(found) < _MAX_FRAMES:
         file = frame.f_code.co_filename
         if not file.startswith(("<", _HOOK_FOLDER, _STANDARD_LIBRARY)) and "-packages" not in file:
             found.append(f"{os.path.abspath(file)}:{frame.f_lineno}")

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from . import channel, environment
+from . import channel, environment, events, variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class State:
         self.exchanges: bool | None = None
         self.steps = 0
         self.next_beat = 0.0
-        self.seen: set[tuple[str, str]] = set()
+        self.seen: set[tuple[bool, str]] = set()
 
 
 state = State(channel.STARTED)
@@ -43,41 +43,47 @@ def become_rank() -> None:
 
         state.is_rank = True
         channel.emit(
-            "rank",
-            **channel.parentage(),
-            started=state.started,
-            children=state.children,
-            packages=sorted(name for name in list(sys.modules) if "." not in name and not name.startswith("_")),
-            answers_for_stack=not channel.CARRIED_SETTINGS and stack.offer(),
-            **whereabouts(),
-            env=environment.relevant(),
-            starting_env=environment.relevant(channel.STARTING_ENV),
+            events.BecameRank(
+                **describe_program(),
+                starting_env=variables.relevant(channel.STARTING_ENV),
+                children=state.children,
+                packages=sorted(name for name in list(sys.modules) if "." not in name and not name.startswith("_")),
+                answers_for_stack=not channel.EXPORTED_SETTINGS and stack.offer(),
+            )
         )
 
 
-def whereabouts() -> dict[str, object]:
-    torch = sys.modules["torch"]
-    argv = getattr(sys, "argv", [])[:100]
-    return {"argv": argv, "cwd": os.getcwd(), "python": sys.executable, "torch_file": torch.__file__}
+def describe_program() -> dict[str, Any]:
+    """Returns the fields of a `ProgramEvent`."""
+    return {
+        **channel.parentage(),
+        "started": state.started,
+        "argv": [str(argument) for argument in getattr(sys, "argv", [])[:100]],
+        "cwd": os.getcwd(),
+        "python": sys.executable or "",
+        "torch_file": sys.modules["torch"].__file__ or "",
+        "env": environment.relevant(),
+    }
 
 
 def note_traffic() -> None:
-    """Something returned that could not have without a working group."""
+    """Reports the join of a group that connects on first use. Called after anything that needs a working group."""
     if state.connects_lazily:
         state.connects_lazily = False
-        channel.emit("joined")
+        channel.emit(events.Joined())
 
 
-def note_computing(how: str, tensor: Any) -> None:
+def note_computing(tensor: Any, *, is_step: bool) -> None:
     """Reads only the tensor's metadata, so it neither creates a GPU context nor waits for one."""
     device = str(tensor.device)
-    if (how, device) in state.seen or device == "meta" or type(tensor).__name__ == "FakeTensor":
+    if (is_step, device) in state.seen or device == "meta" or type(tensor).__name__ == "FakeTensor":
         return
-    state.seen.add((how, device))
+    state.seen.add((is_step, device))
     become_rank()
     version = sys.modules["torch"].version
     is_gpu_build = bool(version.cuda or getattr(version, "hip", None))
-    channel.emit("computing", how=how, device=device, gpu=_gpu_identity(tensor.device), is_gpu_build=is_gpu_build)
+    gpu = _gpu_identity(tensor.device)
+    channel.emit(events.Computing(is_step=is_step, device=device, gpu=gpu, is_gpu_build=is_gpu_build))
 
 
 def _gpu_identity(device: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import channel, progress
+from . import channel, events, progress
 from .patching import Call, wrap
 
 TYPE_CHECKING = False
@@ -35,4 +35,4 @@ def _report(target: object) -> None:
     if state.steps and not state.has_saved:
         state.has_saved = True
         is_path = isinstance(target, str) or hasattr(target, "__fspath__")
-        channel.emit("saved", path=str(target) if is_path else getattr(target, "name", None))
+        channel.emit(events.Saved(path=str(target if is_path else getattr(target, "name", ""))))

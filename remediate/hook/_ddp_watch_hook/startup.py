@@ -6,49 +6,46 @@ import os
 import re
 import sys
 
-from . import environment
+from . import environment, variables
 from .patching import safely
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
-# How each scheduler names RANK, WORLD_SIZE and LOCAL_RANK. mpirun comes first, since it may run inside a Slurm job.
-_SCHEDULERS = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
-    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
-)
+    from .settings import ArgumentEdit, HookSettings, KeywordSwitch
 
 
-def apply(settings: dict[str, Any], targets: dict[str, str]) -> None:
+def apply(settings: HookSettings, targets: dict[str, str]) -> None:
     """`targets` are the modules that the hook waits for, to which a fix may add."""
     safely(environment.pin)
-    for name, fix in (
-        ("env", environment.guard),
-        ("derive_ranks", _derive_ranks),
-        ("limits", _raise_limits),
-        ("local_rank_flag", _respell_local_rank),
-        ("arguments", _edit_arguments),
-        (
-            "keywords",
-            lambda switches: targets.update({s["module"]: "graphs.patch_keywords" for s in switches.values()}),
-        ),
-    ):
-        if settings.get(name):
-            safely(fix, settings[name])
+    if settings.get("env"):
+        safely(environment.guard, settings["env"])
+    if settings.get("derive_ranks"):
+        safely(_derive_ranks)
+    if settings.get("limits"):
+        safely(_raise_limits, settings["limits"])
+    if settings.get("local_rank_flag"):
+        safely(_respell_local_rank, settings["local_rank_flag"])
+    if settings.get("arguments"):
+        safely(_edit_arguments, settings["arguments"])
+    if settings.get("keywords"):
+        safely(_add_targets, settings["keywords"], targets)
 
 
-def _derive_ranks(_: object) -> None:
-    for rank, size, local_rank in _SCHEDULERS:
-        if rank in os.environ and size in os.environ and "RANK" not in os.environ:
-            found = os.environ
-            found.update(RANK=found[rank], WORLD_SIZE=found[size], LOCAL_RANK=found.get(local_rank, found[rank]))
-            environment.report_override("derive_ranks", None, found[rank])
-            if "SLURM_STEP_NODELIST" in found:
-                from .nodes import step_hosts
+def _add_targets(switches: dict[str, KeywordSwitch], targets: dict[str, str]) -> None:
+    targets.update({switch["module"]: "graphs.patch_keywords" for switch in switches.values()})
 
-                found.setdefault("MASTER_ADDR", step_hosts()[0])
+
+def _derive_ranks() -> None:
+    env, scheduler = os.environ, variables.scheduler_of(os.environ)
+    if scheduler is None or scheduler.rank not in env or "RANK" in env:
+        return
+    rank = env[scheduler.rank]
+    env.update(RANK=rank, WORLD_SIZE=env[scheduler.size], LOCAL_RANK=env.get(scheduler.local_rank, rank))
+    environment.report_override("derive_ranks", None, rank)
+    if "SLURM_STEP_NODELIST" in env:
+        from .nodes import step_hosts
+
+        env.setdefault("MASTER_ADDR", step_hosts()[0])
 
 
 def _raise_limits(limits: dict[str, int]) -> None:
@@ -68,7 +65,7 @@ def _respell_local_rank(spelling: str) -> None:
             environment.report_override("local_rank_flag", argument, sys.argv[index])
 
 
-def _edit_arguments(edits: dict[str, Any]) -> None:
+def _edit_arguments(edits: dict[str, ArgumentEdit]) -> None:
     """Changes the arguments of a script that something other than the command itself starts."""
     edit = edits.get(os.path.abspath(sys.argv[0]))
     if edit is None:

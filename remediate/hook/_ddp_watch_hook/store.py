@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from . import channel, environment
+from . import channel, environment, events, progress
 from .patching import Call, describe, user_frames, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
+    from typing import Mapping
 
 _PARAMETERS = (
     *("self", "host_name", "port", "world_size", "is_master", "timeout"),
@@ -22,28 +23,41 @@ def patch(distributed: ModuleType) -> None:
 
 def _before(call: Call) -> None:
     settings = channel.settings()
-    for parameter, table in (("host_name", "hosts"), ("port", "ports")):
-        found = call.get(parameter)
-        replacement = settings.get(table, {}).get(str(found))
-        if replacement is not None:
-            call.set(parameter, replacement)
-            environment.report_override(table, found, replacement)
+    _replace(call, "host_name", "hosts", settings.get("hosts", {}))
+    _replace(call, "port", "ports", settings.get("ports", {}))
     if settings.get("classic_store") and "use_libuv" in str(type(call.get("self")).__init__.__doc__):
         call.set("use_libuv", False)
         environment.report_override("classic_store", True, False)
     channel.emit(
-        "store-opening",
-        host=call.get("host_name"),
-        port=call.get("port"),
-        serves=bool(call.get("is_master")),
-        world_size=call.get("world_size"),
-        frames=user_frames(),
+        events.StoreOpening(
+            address=str(call.get("host_name")),
+            port=_port_of(call),
+            serves=bool(call.get("is_master")),
+            world_size=call.get("world_size"),
+            frames=user_frames(),
+            **progress.describe_program(),
+        )
     )
 
 
+def _replace(call: Call, parameter: str, setting: str, replacements: Mapping[str, object]) -> None:
+    found = call.get(parameter)
+    if str(found) in replacements:
+        call.set(parameter, replacements[str(found)])
+        environment.report_override(setting, found, call.get(parameter))
+
+
+def _port_of(call: Call) -> int:
+    """Returns 0 for a port that is no number, which torch is about to refuse."""
+    try:
+        return int(call.get("port"))
+    except (TypeError, ValueError):
+        return 0
+
+
 def _after(call: Call) -> None:
-    channel.emit("store-open", port=getattr(call.get("self"), "port", call.get("port")))
+    channel.emit(events.StoreOpened(port=getattr(call.get("self"), "port", _port_of(call))))
 
 
 def _failed(call: Call, error: BaseException) -> None:
-    channel.emit("store-error", error=describe(error))
+    channel.emit(events.StoreFailed(error=describe(error)))

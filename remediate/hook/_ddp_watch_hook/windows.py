@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _QUERY_LIMITED_INFORMATION = 0x1000
 _FILE_NAME_INFO = 2
 _FOR_EVER = 0xFFFFFFFF
-_MOST_STUBS = 3
+_MAX_STUBS = 3
 
 
 def _function(library: str, name: str, result: Any, *parameters: Any) -> Any:
@@ -58,7 +58,7 @@ def ancestry() -> tuple[int, list[int]]:
     script = "".join(getattr(sys, "argv", [])[:1])
     known = [sys.executable, script if script.lower().endswith(".exe") else script + ".exe"]
     stubs: list[int] = []
-    while len(stubs) < _MOST_STUBS:
+    while len(stubs) < _MAX_STUBS:
         program, grandparent = _describe(parent)
         is_stub = os.path.basename(program).lower() == "py.exe" or any(_is_same_file(program, stub) for stub in known)
         if not is_stub or _is_same_file(program, own):

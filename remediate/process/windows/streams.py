@@ -16,7 +16,7 @@ import _winapi
 import msvcrt
 from multiprocessing.connection import Pipe
 
-from ..streams import PATIENCE_SECONDS, STDERR, STDOUT, Streams, relay_command
+from ..streams import RELAY_TIMEOUT, STDERR, STDOUT, Streams, relay_command
 from .api import is_same_object
 from .console import is_console
 from .relay import LOG_ONLY
@@ -57,7 +57,7 @@ class WindowsStreams(Streams):
         sink = _winapi.CreateFile(path, access, 0, _winapi.NULL, _winapi.OPEN_EXISTING, 0, _winapi.NULL)
         return msvcrt.open_osfhandle(sink, os.O_WRONLY | os.O_NOINHERIT), name
 
-    def _request(self, request: str, timeout: float | None = PATIENCE_SECONDS) -> bool:
+    def _request(self, request: str, timeout: float | None = RELAY_TIMEOUT) -> bool:
         """Sends a request to the relay, and returns whether the job has left a line open on stderr."""
         is_mid_line = False
         with contextlib.suppress(OSError, EOFError):

@@ -1,0 +1,1 @@
+"""Reads and rewrites command lines, and the scripts that they name."""

@@ -1,0 +1,105 @@
+"""Finds the launcher in a command line, and reads and sets its options."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from ..hook._ddp_watch_hook.variables import HOST_LISTS
+from .known_launchers import BY_PROGRAM, Launcher, Reach
+
+# Programs that run the command that follows them.
+_PREFIXES = re.compile(
+    r"(python|pypy|py)[\d.]*w?|env|uv|poetry|pixi|conda|mamba|micromamba|nice|ionice|nohup|time|timeout|sudo"
+    r"|numactl|taskset|stdbuf|setsid"
+)
+_OPTION = re.compile("-[-A-Za-z]")
+
+
+def program_name(argument: str) -> str:
+    return re.sub(r"(?i)\.exe$", "", re.split(r"[/\\]", argument)[-1])
+
+
+def _spelling(argument: str) -> str:
+    return argument.partition("=")[0].replace("_", "-")
+
+
+@dataclass(frozen=True)
+class LauncherCall:
+    """A launcher within a command. Its own options are `command[start:end]`; the script and its arguments follow."""
+
+    launcher: Launcher
+    command: tuple[str, ...]
+    start: int
+    end: int
+
+    def _position(self, option: str) -> int | None:
+        found = [i for i in range(self.start, self.end) if _spelling(self.command[i]) == _spelling(option)]
+        return found[-1] if found else None
+
+    def has(self, option: str) -> bool:
+        return self._position(option) is not None
+
+    def value(self, option: str) -> str | None:
+        index = self._position(option)
+        if index is None:
+            return None
+        _, equals, value = self.command[index].partition("=")
+        return value if equals else self._word_after(index)
+
+    def _word_after(self, index: int) -> str | None:
+        """None where an option has lost its value, as to an unset variable."""
+        word = next(iter(self.command[index + 1 : self.end]), None)
+        return None if word is None or _OPTION.match(word) else word
+
+    def with_value(self, option: str, value: str) -> tuple[str, ...]:
+        command, index = list(self.command), self._position(option)
+        if index is None:
+            command.insert(self.start, f"{option}={value}")
+        elif "=" in command[index] or self._word_after(index) is None:
+            command[index] = f"{command[index].partition('=')[0]}={value}"
+        else:
+            command[index + 1 : index + 2] = [value]
+        return tuple(command)
+
+    @property
+    def may_span_hosts(self) -> bool:
+        nodes = self.value(self.launcher.nodes_option) if self.launcher.nodes_option else None
+        many = (nodes or "1").rpartition(":")[2] not in ("1", "-1")
+        # Up to the script, since an option that we do not know can hide where the launcher's own end.
+        before_script = takewhile(lambda word: not word.endswith((".py", ".sh")), self.command[self.start :])
+        words = {_spelling(word) for word in before_script if len(word) > 2}
+        return many or any(self.has(option) or option in words for option in self.launcher.host_options)
+
+
+def find_launcher(command: Sequence[str]) -> LauncherCall | None:
+    has_prefix = _PREFIXES.fullmatch(program_name(command[0]))
+    for index, argument in enumerate(command if has_prefix else command[:1]):
+        if argument.endswith((".py", ".sh")):
+            break
+        launcher = BY_PROGRAM.get(program_name(argument))
+        if launcher is None or (launcher.subcommand and launcher.subcommand not in command[index + 1 : index + 2]):
+            continue
+        start = index + 2 if launcher.subcommand else index + 1
+        return LauncherCall(launcher, tuple(command), start, _end_of_options(launcher, command, start))
+    return None
+
+
+def find_remote_launcher(command: Sequence[str], env: Mapping[str, str]) -> LauncherCall | None:
+    """Returns the call of srun or mpirun, if it starts the ranks on other hosts."""
+    call = find_launcher(command)
+    if call is None or call.launcher.reach is Reach.OTHER_HOSTS:
+        return call
+    is_allocated = env.get("SLURM_JOB_NUM_NODES", "1") != "1" or any(name in env for name in HOST_LISTS)
+    return call if call.launcher.reach is Reach.OTHER_HOSTS_IF_NAMED and (is_allocated or call.may_span_hosts) else None
+
+
+def _end_of_options(launcher: Launcher, command: Sequence[str], start: int) -> int:
+    index = start
+    while index < len(command) and command[index].startswith("-"):
+        option = command[index]
+        following = command[index + 1] if index + 1 < len(command) else "-"
+        is_script = following.endswith(".py") and option != "--script"
+        stands_alone = "=" in option or _spelling(option) in launcher.switches or _OPTION.match(following)
+        index += 3 if option in launcher.pair_options else 1 if stands_alone or is_script else 2
+    return min(index, len(command))

@@ -1,0 +1,83 @@
+"""Watches for a job whose ranks have joined and then stand still."""
+
+from collections import Counter
+
+from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+from ddp_watch.signatures import causes
+
+from ..model.actions import Action, SampleStacks, Tell
+from ..model.observations import StacksSampled
+from ..state.jobs import Job
+from ..state.processes import TrackedProcess
+from ..state.run import RunState
+from .stacks import Stack, is_fresh, samples_since
+from .stopping import stop_job
+
+_LONG_STALL_SECONDS = 600.0
+_SAMPLES = 4
+_MAX_NAMED = 8
+
+
+def check_training(state: RunState, job: Job, now: float) -> Action | None:
+    ranks = job.running_ranks
+    # Without a group, forward passes alone may be a server that is merely idle.
+    if not ranks or not all(rank.membership.has_group if job.is_distributed else rank.steps for rank in ranks):
+        return None
+    still_for, silent_for, timeout = now - job.moved_at, now - state.output_at, state.options.hang_timeout
+    if timeout is None:
+        if job.steps and min(still_for, silent_for) > _LONG_STALL_SECONDS and "stall" not in state.attempt.topics:
+            text = f"no step and no output for {still_for / 60:.0f} min. --hang-timeout would stop such a job"
+            return Tell(topic="stall", text=text, why="silence alone is no reason to stop a job")
+        return None
+    if still_for <= timeout:
+        return None
+    samples = samples_since(job, job.moved_at + timeout)
+    if samples and is_fresh(samples[-1], now) and (silent_for > timeout or _is_frozen(ranks, samples)):
+        stacks = {rank: Stack.of(rank, samples[-1]) for rank in ranks}
+        return _stop(job, stacks, still_for, state.start.cwd)
+    if not samples or now >= samples[-1].time + timeout / _SAMPLES:
+        return SampleStacks(job=job.id, pids=[rank.pid for rank in ranks], why="no step came within --hang-timeout")
+    return None
+
+
+def _is_frozen(ranks: list[TrackedProcess], samples: list[StacksSampled]) -> bool:
+    """Whether the ranks stand still although the job prints. In an evaluation they move; beside a heartbeat, not."""
+    latest = samples[-1]
+    is_unchanged = len(samples) >= _SAMPLES and all(sample.stacks == latest.stacks for sample in samples[-_SAMPLES:])
+    return is_unchanged and any(Stack.of(rank, latest).is_in_collective for rank in ranks)
+
+
+def _stop(job: Job, stacks: dict[TrackedProcess, Stack], seconds: float, cwd: str) -> Action:
+    places = {rank: stack.place(cwd) for rank, stack in stacks.items()}
+    ranks_at = Counter(places.values())
+    # The likeliest culprit is outside any collective, and alone where it stands.
+    ranks = sorted(stacks, key=lambda rank: (stacks[rank].is_in_collective, ranks_at[places[rank]], rank.rank or 0))
+    culprit, stack, place = ranks[0], stacks[ranks[0]], places[ranks[0]]
+    stands_out = not stack.is_in_collective and any(other.is_in_collective for other in stacks.values())
+    if place is None:
+        finding = f"rank {culprit.rank} did not say where it stands"
+    elif stands_out:
+        finding = f"rank {culprit.rank} is not in the collective; it stands at {place}"
+    elif len(ranks_at) > 1 or len(ranks) == 1:
+        finding = f"rank {culprit.rank} stands at {place}"
+    else:
+        finding = f"every rank on this host stands at {place}"
+    details = {"location": place} if place else {}
+    if stack.is_in_collective:
+        details["in_collective"] = "yes"
+    diagnosis = Diagnosis(
+        causes.COLLECTIVE_TIMEOUT,
+        "high" if stands_out and place else "medium",
+        f"No step for {seconds:.0f} s: {finding}.",
+        "stall.training",
+        tuple(Evidence(0, _describe(rank, stacks[rank], places[rank])) for rank in ranks[:_MAX_NAMED]),
+        ("Every rank must reach the same collectives, in order. If this pause is normal, raise --hang-timeout.",),
+        rank=culprit.rank,
+        details=details,
+    )
+    return stop_job(job, culprit, diagnosis, "--hang-timeout has passed", only_waited=stack.is_in_collective)
+
+
+def _describe(rank: TrackedProcess, stack: Stack, place: str | None) -> str:
+    doing = "waits for its peers" if stack.is_in_collective else "stands"
+    return f"rank {rank.rank} {doing} at {place or 'an unknown place'}, after {rank.steps} steps"

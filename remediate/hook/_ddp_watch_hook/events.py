@@ -1,0 +1,223 @@
+"""What the hook reports. The hook builds these events, and the watcher checks each against its annotations.
+
+They are not dataclasses, because importing `dataclasses` would slow the start of every interpreter in the job.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:
+
+    def dataclass_transform(**options):
+        return lambda cls: cls
+
+
+@dataclass_transform(kw_only_default=True)
+class _Fields:
+    def __init__(self, **fields: object) -> None:
+        vars(self).update(fields)
+
+    def __repr__(self) -> str:
+        return "{}({})".format(type(self).__name__, ", ".join(f"{k}={v!r}" for k, v in vars(self).items()))
+
+
+class Event(_Fields):
+    """Something that happened at `time`, in seconds since the epoch. The time is filled in when it is recorded."""
+
+    time: float = 0.0
+
+
+class ProcessEvent(Event):
+    """A report from one of the job's processes.
+
+    The watcher fills in the fields below `pid`.
+    """
+
+    pid: int = 0
+    host: str | None = None  # Where srun or mpirun started the process.
+    received: float = 0.0  # By the watcher's clock.
+    is_visible: bool = False  # Whether the watcher can see the process, which from a container it may not.
+
+
+class ParentEvent(ProcessEvent):
+    """A report that names the process's parent. On Windows, a parent may know the process by a pid in `stubs`."""
+
+    ppid: int | None
+    stubs: list[int]
+
+
+class ProgramEvent(ParentEvent):
+    """A report that describes the program. `env` holds only the variables that `variables.py` selects."""
+
+    started: float
+    argv: list[str]
+    cwd: str
+    python: str
+    torch_file: str
+    env: dict[str, str]
+
+
+class TorchLoaded(ProgramEvent):
+    """The process has imported torch."""
+
+
+class BecameRank(ProgramEvent):
+    """The process is about to join a group or to compute. It has started `children` processes itself."""
+
+    starting_env: dict[str, str]
+    children: int
+    packages: list[str]
+    answers_for_stack: bool
+
+
+class Launching(ProcessEvent):
+    """torchrun's agent is about to start its ranks. Only the static backend is given a `node_rank`."""
+
+    backend: str
+    endpoint: str
+    run_id: str
+    node_rank: int | None
+    min_nodes: int
+    max_nodes: int
+    ranks_per_node: int
+    max_restarts: int
+    program: list[str]
+
+
+class RendezvousStarted(ProcessEvent):
+    """torchrun's agent waits for the agents of the other nodes."""
+
+
+class RendezvousCompleted(ProcessEvent):
+    nodes: int
+
+
+class StoreOpening(ProgramEvent):
+    """The process is constructing a TCPStore. For a forked rank, this can be its first report.
+
+    `frames` are the user's own lines, innermost first.
+    """
+
+    address: str
+    port: int
+    serves: bool
+    world_size: int | None
+    frames: list[str]
+
+
+class StoreOpened(ProcessEvent):
+    port: int
+
+
+class StoreFailed(ProcessEvent):
+    error: str
+
+
+class Joining(ProcessEvent):
+    """The process has called init_process_group. `method` is its URL, or None where it passed a store."""
+
+    rank: int | None
+    world_size: int | None
+    backend: str | None
+    method: str | None
+    built_backends: list[str]
+    env: dict[str, str]
+    frames: list[str]
+
+
+class GroupInitialised(ProcessEvent):
+    """init_process_group has returned. NCCL has not yet connected at that point."""
+
+    rank: int
+    world_size: int
+    backend: str
+
+
+class Joined(ProcessEvent):
+    """The rank is connected to its peers."""
+
+
+class JoinFailed(ProcessEvent):
+    error: str
+
+
+class SubgroupFailed(ProcessEvent):
+    """new_group raised."""
+
+    error: str
+    env: dict[str, str]
+    frames: list[str]
+
+
+class Computing(ProcessEvent):
+    """The first forward pass, or the first optimizer step, on a device. `gpu` tells GPUs apart across ranks."""
+
+    is_step: bool
+    device: str
+    gpu: str | None
+    is_gpu_build: bool
+
+
+class Heartbeat(ProcessEvent):
+    """A rank on another host is still taking steps."""
+
+
+class GradientExchange(ProcessEvent):
+    """Whether a collective ran between two optimizer steps."""
+
+    seen: bool
+
+
+class Capturing(ProcessEvent):
+    """The first CUDA graph capture. `callers` are `module.function`."""
+
+    frames: list[str]
+    callers: list[str]
+
+
+class Saved(ProcessEvent):
+    """The first checkpoint after a step. `path` is empty where it went to a buffer."""
+
+    path: str
+
+
+class Exited(ParentEvent):
+    """The process is ending. `exception` describes what it `raised`, where the hook could see that."""
+
+    code: int | None
+    raised: bool
+    exception: str
+    steps: int
+    is_worker: bool
+
+
+class ChildReaped(ProcessEvent):
+    """A child ended with a code other than 0. It `was_signalled` if this process had sent it a signal."""
+
+    child: int
+    code: int
+    was_signalled: bool
+
+
+class OutputRedirected(ProcessEvent):
+    """Output goes to a file, from `offset` on. torchrun gives the `local_rank` whose output it is."""
+
+    path: str
+    offset: int
+    local_rank: int | None
+
+
+class SettingApplied(ProcessEvent):
+    """A fix replaced what the job had `found` or passed."""
+
+    setting: str
+    found: str
+    value: str
+    frames: list[str]
+
+
+class HookFailed(ProcessEvent):
+    where: str
+    error: str

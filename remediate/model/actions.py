@@ -1,0 +1,178 @@
+"""What the policy can decide. Only the supervisor carries an action out.
+
+Actions are events too: they go into the journal, and the state remembers them.
+"""
+
+from enum import Enum
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
+from ..hook._ddp_watch_hook.events import Event
+from .findings import Occasion
+from .fix import Fix
+from .report import Outcome, Verification
+
+
+class Action(Event):
+    """`why` is the reason for the decision, in words for the debug log. Nothing is decided by it."""
+
+    why: str
+
+
+class Tell(Action):
+    """Prints a line. A `topic` is spoken of once in each attempt."""
+
+    topic: str
+    text: str
+
+
+class TellVerification(Action):
+    verification: Verification
+
+
+class TellFailure(Action):
+    diagnosis: Diagnosis
+
+
+class TellBlocker(Action):
+    """Says why there is no relaunch, and what the user can run instead."""
+
+    diagnosis: Diagnosis
+    reason: str
+    fixed_form: tuple[str, ...]
+
+
+class TellDeferredFix(Action):
+    fix: Fix
+
+
+class ProbeJoin(Action):
+    """Starts to test the addresses and ports of the stores that are waited for, and what the ranks `pids` dial."""
+
+    job: int
+    addresses: list[str]
+    stores: list[tuple[str, int]]
+    pids: list[int]
+
+
+class PeerInterest(Enum):
+    """How much reason this node has to ask whether another has failed."""
+
+    NONE = "none"
+    IDLE = "idle"  # Its ranks have joined and take no steps. It listens once there is a sign of a failure.
+    WAITING = "waiting"  # It is stuck in the join, and listens at once.
+
+
+class MonitorPeers(Action):
+    job: int
+    interest: PeerInterest
+
+
+class Request(Action):
+    """An action that gets a `Reply`. The policy decides nothing more until then."""
+
+
+class SampleStacks(Request):
+    job: int
+    pids: list[int]
+
+
+class AskDriver(Request):
+    """Asks NVIDIA's driver for its GPUs and the processes on them."""
+
+
+class DiagnoseLog(Request):
+    """Reads the log of a command that may have failed without a report from the hook."""
+
+
+class Investigate(Request):
+    """Diagnoses a failure and plans its fix."""
+
+    job: int | None
+    occasion: Occasion
+
+
+class ClearLeftovers(Request):
+    """Ends every process that a failed command has left behind."""
+
+
+class ShareFailure(Request):
+    """Tells the other nodes' watchers of the failure, and hears theirs."""
+
+
+class Vote(Request):
+    """Tells them whether this node can relaunch. It cannot if there is an `objection`, even an empty one."""
+
+    objection: str | None
+
+
+class TryFixes(Request):
+    """Runs the canary."""
+
+
+class Suspend(Action):
+    pids: list[int]
+
+
+class StopProcesses(Action):
+    """Ends these processes and their descendants, and prints the `announcement`."""
+
+    pids: list[int]
+    announcement: str
+
+
+class StopJob(StopProcesses):
+    """Ends a job that would wait for ever. `diagnosis` is the proof, and `culprit` the process that it is about.
+
+    The job `only_waited` if the original error must be on another node.
+    """
+
+    job: int
+    diagnosis: Diagnosis
+    culprit: int
+    only_waited: bool
+
+
+class StopCommand(Action):
+    """Asks srun or mpirun to end its ranks. There is a `diagnosis` where the log does not hold the cause."""
+
+    announcement: str
+    diagnosis: Diagnosis | None
+
+
+class DeferFix(Action):
+    """Hands the fix to the next job of a command that keeps running."""
+
+    fix: Fix
+
+
+class CloseLog(Action):
+    """The failure has been reported and the command keeps running, so further output goes to the next attempt's log."""
+
+
+class BeginAttempt(Action):
+    """The running command has started `jobs`, which make up the next attempt. `exit_code` is the failed job's."""
+
+    jobs: list[int]
+    exit_code: int
+
+
+class PrepareRelaunch(Action):
+    """Announces the relaunch, and waits for the last of the output. `added` are the resume arguments in `fix`."""
+
+    fix: Fix
+    added: tuple[str, ...]
+
+
+class Relaunch(Action):
+    fix: Fix
+
+
+class Finish(Action):
+    """Ends the run. `diagnosis` is that of the last attempt."""
+
+    outcome: Outcome
+    exit_code: int
+    diagnosis: Diagnosis | None
+    verification: Verification
+    permanent: tuple[str, ...]

@@ -1,0 +1,118 @@
+"""All that a remedy may know when it plans. The facts are gathered first, so that planning touches nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Flag, auto
+from pathlib import Path
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
+from ..command.script import Option
+from .fix import Condition, Launch
+from .graph_switches import BUILT_IN, GraphSwitch
+from .host import Holder, Interface
+from .options import Options
+from .topology import Rendezvous, Topology
+
+
+class Need(Flag):
+    """The facts that cost time to gather. A remedy gets only those that it names."""
+
+    NOTHING = 0
+    PORT_HOLDER = auto()
+    FREE_PORT = auto()
+    NETWORK = auto()
+    GPU_COUNT = auto()
+    SCRIPT_OPTIONS = auto()
+
+
+@dataclass(frozen=True)
+class JobFacts:
+    """What is known of the job that failed: from the hook where it reported, else from the command and the log."""
+
+    topology: Topology = Topology.LOCAL
+    rendezvous: Rendezvous | None = None
+    is_hooked: bool = False
+    is_worker: bool = False
+    world_size: int | None = None
+    env: Mapping[str, str] = field(default_factory=dict)  # As the rank last had it.
+    starting_env: Mapping[str, str] = field(default_factory=dict)
+    store_host: str | None = None
+    store_port: int | None = None
+    store_is_launchers: bool = False
+    uses_torchrun: bool = False
+    backend: str | None = None
+    built_backends: tuple[str, ...] | None = None
+    is_on_gpu: bool = False
+    capture_site: str | None = None  # The user's own `file:line` that began a CUDA graph capture.
+    capture_callers: tuple[str, ...] | None = None  # `module.function`. None where no capture was seen.
+    packages: frozenset[str] = frozenset()
+    python: str | None = None
+    torch_file: str | None = None
+    script: Path | None = None
+    arguments: tuple[str, ...] = ()
+    sources: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class FailedAttempt:
+    """A failed attempt, frozen for those who diagnose it and plan its fix."""
+
+    launch: Launch
+    options: Options
+    cwd: str
+    job: JobFacts
+    is_out_of_reach: bool
+    exit_code: int  # That of the rank that failed first, where it says more than the command's.
+    stop_diagnosis: Diagnosis | None  # Why we stopped the job, if we did.
+    only_waited: bool  # We stopped it while it waited for its peers.
+    first_rank: int | None  # The rank that failed first.
+    exception: str  # What that rank raised.
+    caught: str  # What it caught instead of joining, if it never got further.
+    hosts: Mapping[int | None, str]  # By rank, for ranks on other hosts.
+    bind_error: str  # Why a launcher could not serve its store. c10d hides this, and dials the port's holder.
+    bind_host: str | None
+    failed_at: float
+    has_trained: bool
+
+
+@dataclass(frozen=True)
+class Agreed:
+    """What the watchers of all nodes found together. `address` is ours, and has carried a connection between nodes."""
+
+    address: str | None
+    is_master: bool
+    taken_port: int
+    is_launchers_port: bool
+    free_port: int | None
+    failed_here: bool
+
+
+@dataclass(frozen=True)
+class Facts:
+    """`mentions` maps a setting to the `file:line` where the user's code gives its value.
+
+    `same_torch` and `same_script` hold for as long as those files stay as they are.
+    """
+
+    job: JobFacts = field(default_factory=JobFacts)
+    agreed: Agreed | None = None
+    cwd: str = ""
+    can_shim: bool = False
+    holder: Holder | None = None
+    free_port: int | None = None
+    interfaces: tuple[Interface, ...] = ()
+    host_name: str = ""
+    unusable_hosts: tuple[str, ...] = ()
+    interface_towards_peers: str | None = None
+    gpus: int | None = None
+    limits: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    script_position: int | None = None
+    script_options: tuple[Option, ...] = ()
+    graph_switches: tuple[GraphSwitch, ...] = BUILT_IN
+    mentions: Mapping[str, str] = field(default_factory=dict)
+    same_torch: tuple[Condition, ...] = ()
+    same_script: tuple[Condition, ...] = ()
+
+    def where(self, setting: str) -> str:
+        return f"in {self.mentions[setting]}" if setting in self.mentions else "where it is set"

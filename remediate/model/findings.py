@@ -1,0 +1,48 @@
+"""What is found out about a failed attempt."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
+from .fix import Fix
+from .host import Holder
+
+
+class Occasion(Enum):
+    """When a failure is investigated."""
+
+    JOB_ENDED = "job-ended"  # The command keeps running.
+    REPORT_DUE = "report-due"  # It is still running, and the log may have more to say by now.
+    BATCH_FILE_PAUSED = "batch-file-paused"
+    COMMAND_EXITED = "command-exited"
+
+
+class CanaryUse(Enum):
+    """What the canary, a job of a few seconds, can do for a remedy."""
+
+    CHOOSE = "choose"  # Find the first of several fixes with which an all-reduce works.
+    CAPTURE = "capture"  # Tell whether any all-reduce can be captured in a CUDA graph here.
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The diagnosis of a failure, and the fix for it. Whether the fix may be applied is for the policy to say."""
+
+    diagnosis: Diagnosis
+    fix: Fix | None = None
+    why_no_fix: str = ""  # Empty where the advice says all there is to say.
+    has_remedy: bool = False  # ddp-watch can cure this cause, where it can reach the job.
+    candidates: tuple[Fix, ...] = ()  # The fixes that are left to try, best first.
+    canary: CanaryUse | None = None
+    store_port: int | None = None
+    port_holder: Holder | None = None
+    ended_by_slurm: bool = False
+
+
+@dataclass(frozen=True)
+class FailurePoint:
+    """How far an attempt had come when it failed. The next one is verified only once it is past that."""
+
+    steps: int = 0
+    seconds_computing: float = 0.0

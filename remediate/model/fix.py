@@ -1,0 +1,114 @@
+"""A fix is a value, and a launch is a command with the fixes made so far."""
+
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, cast
+
+from ddp_watch.analyzer.shells import shell_lines
+from ddp_watch.signatures import causes
+
+from ..command.ulimit import ulimit_command
+from ..hook._ddp_watch_hook.settings import HookSettings
+
+Risk = Literal["safe", "slower", "ask", "retry"]
+Condition = tuple[Any, ...]  # A kind from probes/conditions.py, and its arguments.
+
+_OUTRANKED = {"ports": ("MASTER_PORT", "PET_MASTER_PORT"), "hosts": ("MASTER_ADDR",)}
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One change to a launch. `id`, `cause`, `risk` and `change` are public; the rest is how it is made.
+
+    In `env`, None unsets a variable. `edits` tells, for each hook setting, what to change in the script instead.
+    While its `conditions` hold, the fault is still there; a fix without any is not remembered.
+    """
+
+    id: str
+    cause: str
+    risk: Risk
+    change: str
+    command: tuple[str, ...] | None = None
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    hook: HookSettings = field(default_factory=HookSettings)
+    edits: Mapping[str, str] = field(default_factory=dict)
+    warning: str | None = None
+    conditions: tuple[Condition, ...] = ()
+    delay: float = 0.0
+    remedy: str = ""  # The name of the remedy that planned it.
+
+    @classmethod
+    def of_variables(cls, id: str, cause: str, risk: Risk, env: dict[str, str | None], warning: str) -> "Fix":
+        change = " ".join(f"{name}={value}" for name, value in env.items())
+        return cls(id, cause, risk, change, env=env, hook={"env": env}, warning=warning)
+
+    def deferred(self) -> "Fix":
+        """Returns the part of the fix that reaches the next job of a command which keeps running."""
+        return replace(self, command=None)
+
+    def resuming(self, launch: "Launch", arguments: tuple[str, ...]) -> "Fix":
+        """Returns the fix with the user's resume arguments added, unless the command has them already."""
+        command = self.command or launch.command
+        if not arguments or any(command[start:][: len(arguments)] == arguments for start in range(len(command))):
+            return self
+        return replace(self, command=(*command, *arguments), change=f"{self.change}, adding {shlex.join(arguments)}")
+
+
+@dataclass(frozen=True)
+class NoFix:
+    """Why there is no fix. The reason is empty where the advice says all there is to say."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command with the fixes made so far. The first `remembered` of its fixes come from an earlier run."""
+
+    original: tuple[str, ...]
+    fixes: tuple[Fix, ...] = ()
+    remembered: int = 0
+
+    def with_fix(self, fix: Fix) -> "Launch":
+        return replace(self, fixes=(*self.fixes, fix))
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        return next((fix.command for fix in reversed(self.fixes) if fix.command), self.original)
+
+    @property
+    def env_changes(self) -> dict[str, str | None]:
+        return {name: value for fix in self.fixes for name, value in fix.env.items()}
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in {**base, **self.env_changes}.items() if value is not None}
+
+    @property
+    def hook_settings(self) -> HookSettings:
+        merged: dict[str, Any] = {}
+        for fix in self.fixes:
+            for name, value in fix.hook.items():
+                merged[name] = {**merged.get(name, {}), **value} if isinstance(value, Mapping) else value
+        return cast(HookSettings, merged)
+
+    def fixed_form(self, fix: Fix | None) -> tuple[str, ...]:
+        """Returns what the user can do by hand, for a fix that we do not make."""
+        is_a_cure = fix is not None and fix.risk != "retry" and fix.cause != causes.UNKNOWN
+        return self.with_fix(fix).permanent_form() if fix and is_a_cure else ()
+
+    def permanent_form(self, overridden: Collection[str] | None = None) -> tuple[str, ...]:
+        """Returns the commands and edits that keep the fixes without ddp-watch.
+
+        `overridden` names what the hook had to force in the run that worked. It is None where no run has worked.
+        """
+        edits = {setting: edit for fix in self.fixes for setting, edit in fix.edits.items()}
+        edits = {setting: edit for setting, edit in edits.items() if overridden is None or setting in overridden}
+        # A variable that the script overwrites would do nothing on the command line.
+        useless = {*edits, *(name for setting in edits for name in _OUTRANKED.get(setting, ()))}
+        cures = {name: value for fix in self.fixes if fix.cause != causes.UNKNOWN for name, value in fix.env.items()}
+        env = {name: value for name, value in cures.items() if name not in useless}
+        limits = [ulimit_command(name, soft) for name, soft in self.hook_settings.get("limits", {}).items()]
+        is_changed = env or limits or any(fix.command and fix.risk != "retry" for fix in self.fixes)
+        line = ["; ".join([*limits, form]) for form in shell_lines(self.command, env)] if is_changed else []
+        return (*line, *dict.fromkeys(edits.values()))

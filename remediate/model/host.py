@@ -1,0 +1,43 @@
+"""What the probes can find out about this host."""
+
+import ipaddress
+from dataclasses import dataclass
+
+from .answer import Answer
+
+_VIRTUAL = ("docker", "br-", "veth", "virbr", "cni", "flannel", "cali", "tun", "tap", "tailscale", "wg", "zt", "vmnet")
+_VIRTUAL_ON_WINDOWS = ("vmware", "virtualbox", "bluetooth", "openvpn", "nordlynx", "zerotier", "radmin", "hamachi")
+
+
+def parse_address(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    return ipaddress.ip_address(address.partition("%")[0])
+
+
+@dataclass(frozen=True)
+class Interface:
+    """A network interface. `address` is its first, which is the one that NCCL and gloo take."""
+
+    name: str
+    address: str
+    connects: bool
+
+    @property
+    def is_loopback(self) -> bool:
+        return parse_address(self.address).is_loopback
+
+    @property
+    def is_dubious(self) -> bool:
+        """Whether it is a link-local, container or VPN interface, which rarely leads to another node."""
+        return parse_address(self.address).is_link_local or self.name.lower().startswith(_VIRTUAL + _VIRTUAL_ON_WINDOWS)
+
+
+@dataclass(frozen=True)
+class Holder:
+    """The process that holds a port. `pid` is None where the system will not say, as for another user's process."""
+
+    pid: int | None = None
+    name: str = ""
+    is_same_command: Answer = Answer.UNKNOWN
+
+    def __str__(self) -> str:
+        return f"{self.name}, pid {self.pid}" if self.pid else "a process that this user cannot see"

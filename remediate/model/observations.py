@@ -1,0 +1,178 @@
+"""What the watcher sees for itself, beside the hook's reports. Some of these events answer a request of the policy."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
+from ..hook._ddp_watch_hook.events import Event
+from .answer import Answer
+from .findings import FailurePoint, Findings, Occasion
+from .fix import Launch
+from .options import Options
+
+
+class CommandStarted(Event):
+    """The first event of every journal. `previous_failure` is how far the attempt before had come."""
+
+    launch: Launch
+    options: Options
+    attempt: int
+    previous_failure: FailurePoint
+    pid: int
+    cwd: str
+    env: dict[str, str]
+
+
+class CommandExited(Event):
+    """`code` is negative for a signal."""
+
+    code: int
+    consumed_input: Answer
+    has_inner_watcher: bool
+
+
+class Tick(Event):
+    """The policy was asked what to do."""
+
+
+class SignalReceived(Event):
+    number: int
+    is_stop_request: bool
+
+
+class Resumed(Event):
+    """The watcher woke from Ctrl-Z, a suspended Slurm job or a sleeping computer."""
+
+
+class ProcessGone(Event):
+    pid: int
+
+
+class StepsCounted(Event):
+    pid: int
+    steps: int
+
+
+class OutputSeen(Event):
+    """The job printed something."""
+
+
+class UnhookedPythonSeen(Event):
+    """A process has loaded torch and sent no report."""
+
+    pid: int
+    python: str
+
+
+class RemoteProgramSeen(Event):
+    """The command started a program, such as ssh, that takes a job out of our reach."""
+
+    name: str
+
+
+class BatchFileSeen(Event):
+    """A Windows batch file has begun, or has ceased, to wait for a key."""
+
+    is_paused: bool
+
+
+class PeerFailed(Event):
+    """The watcher of another node has reported a failure."""
+
+    node: str
+
+
+class EventsLost(Event):
+    """An event was dropped, or could not be sent. From here on, what was not seen may still have happened."""
+
+    reason: str
+
+
+class WatcherFailed(Event):
+    """An error of ddp-watch's own ended the observation."""
+
+    traceback: str
+
+
+class AddressStatus(Enum):
+    USABLE = "usable"
+    UNRESOLVED = "unresolved"
+    UNREACHABLE = "unreachable"  # It is this host's, but a test connection failed.
+    FOREIGN = "foreign"
+
+
+@dataclass(frozen=True)
+class PortHolder:
+    """A process, not one of the command's, that holds a port. `age` is None where the system will not say."""
+
+    age: float | None
+    runs_torch: Answer
+
+
+class JoinProbed(Event):
+    """Answers `ProbeJoin`, some time later. `dead_addresses` are this host's own, which a rank dials in vain."""
+
+    job: int
+    started: float
+    host_name: str
+    addresses: dict[str, AddressStatus]
+    holders: dict[int, PortHolder]
+    dead_addresses: dict[int, str]
+
+
+class Reply(Event):
+    """Answers the request that the policy is waiting for."""
+
+
+class StacksSampled(Reply):
+    """`stacks` hold each rank's frames as file and line, innermost first. They are empty where it did not answer."""
+
+    job: int
+    stacks: dict[int, tuple[tuple[str, int], ...]]
+    megabytes_written: dict[int, int]
+
+
+class DriverSeen(Reply):
+    """What NVIDIA's driver lists. Both are empty where it is absent, which does not mean that there is no GPU."""
+
+    gpus: tuple[str, ...]
+    pids: tuple[int, ...]
+
+
+class LogDiagnosed(Reply):
+    diagnosis: Diagnosis
+
+
+class Investigated(Reply):
+    job: int | None
+    occasion: Occasion
+    findings: Findings
+
+
+class LeftoversCleared(Reply):
+    """`survivors` would not end."""
+
+    survivors: list[int]
+
+
+class FailureShared(Reply):
+    """The nodes agreed on an original error, and `findings` are for that. With a `refusal`, nobody relaunches."""
+
+    findings: Findings | None
+    any_node_trained: bool
+    refusal: str | None
+
+
+class VotesCounted(Reply):
+    """`objector` is a node that will not relaunch. Its `objection` is empty where it has no fix."""
+
+    objector: str | None
+    objection: str
+    refusal: str | None
+
+
+class FixesTried(Reply):
+    """The findings, with what the canary showed."""
+
+    findings: Findings

@@ -1,0 +1,29 @@
+"""Phrases that several messages share."""
+
+from collections.abc import Iterable
+
+from ddp_watch.analyzer.shells import shell_line
+
+_MAX_NAMED = 8
+
+
+def counted(number: int, noun: str) -> str:
+    """Returns "1 rank" or "2 ranks"."""
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def named_ranks(ranks: Iterable[int | None]) -> str:
+    """Returns "rank 1" or "ranks 0, 1". A process that has not yet said which rank it is counts as a worker."""
+    listed = list(ranks)
+    known = sorted(rank for rank in listed if rank is not None)
+    if len(known) < len(listed):
+        return counted(len(listed), "worker")
+    numbers = ", ".join(map(str, known[:_MAX_NAMED]))
+    if len(known) > _MAX_NAMED:
+        numbers += ", ..."
+    return f"rank {numbers}" if len(known) == 1 else f"ranks {numbers}"
+
+
+def hook_install_hint(python: str | None) -> str:
+    command = shell_line(["ddp-watch", "hook", "install", "--python", python or "PATH"], {})
+    return f"the start-up hook did not load. To let it in, run: {command}"

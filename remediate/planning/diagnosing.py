@@ -1,0 +1,69 @@
+"""Names the cause of a failed attempt, from its log and the hook's reports together."""
+
+import contextlib
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.analyzer.stream import Analyzer
+from ddp_watch.signatures import causes
+from ddp_watch.signatures.causes import CAUSES
+
+from ..model.facts import FailedAttempt
+
+_BLOCK = 1 << 20
+_log = logging.getLogger(__name__)
+
+
+def diagnose_log(log: Path, rules: tuple[Path, ...], exit_code: int = 0, command: tuple[str, ...] = ()) -> Diagnosis:
+    try:
+        analyzer = Analyzer(rules)
+        if log.is_file():
+            with log.open("rb") as file:
+                while block := file.read(_BLOCK):
+                    analyzer.feed(block)
+        return analyzer.finish(exit_code=exit_code, command=command)
+    except Exception as error:  # The job's exit code matters more than our analysis.
+        _log.debug("the log could not be analysed", exc_info=True)
+        return Diagnosis(causes.UNKNOWN, "low", f"The log could not be analysed: {error}")
+
+
+def diagnose_attempt(attempt: FailedAttempt, log: Path) -> Diagnosis:
+    return _with_hidden_bind_error(attempt.stop_diagnosis or _from_log_and_hook(attempt, log), attempt)
+
+
+def _from_log_and_hook(attempt: FailedAttempt, log: Path) -> Diagnosis:
+    """The log may show only a secondary failure, or go to a file that we do not see. The hook saw the first one."""
+    diagnosis = diagnose_log(log, attempt.options.rules, attempt.exit_code, attempt.launch.command)
+    is_user_error = diagnosis.cause == causes.USER_ERROR
+    error = attempt.exception or ("" if is_user_error else attempt.caught)
+    if error and (is_user_error or _names_no_cause(diagnosis)) and (reported := _of_exception(error, attempt)):
+        adds_nothing = _names_no_cause(reported) or reported.cause == diagnosis.cause
+        if diagnosis.cause == causes.UNKNOWN or not adds_nothing:
+            diagnosis = reported
+    rank = attempt.first_rank if diagnosis.rank is None else diagnosis.rank
+    return replace(diagnosis, rank=rank, host=attempt.hosts.get(rank, diagnosis.host))
+
+
+def _names_no_cause(diagnosis: Diagnosis) -> bool:
+    return CAUSES[diagnosis.cause].is_secondary or diagnosis.cause == causes.NONE
+
+
+def _with_hidden_bind_error(diagnosis: Diagnosis, attempt: FailedAttempt) -> Diagnosis:
+    """The log blames the network, where only the hook saw that the master could not listen."""
+    if attempt.bind_error and diagnosis.cause in (causes.MASTER_UNREACHABLE, causes.UNKNOWN):
+        reported = _of_exception(attempt.bind_error, attempt)
+        if reported is not None and CAUSES[reported.cause].is_bind_failure:
+            return replace(reported, host=attempt.bind_host)
+    return diagnosis
+
+
+def _of_exception(error: str, attempt: FailedAttempt) -> Diagnosis | None:
+    """Returns None where the analysis fails, as it then has for the log too."""
+    with contextlib.suppress(Exception):
+        analyzer = Analyzer(attempt.options.rules)
+        analyzer.feed(f"Traceback (most recent call last):\n{error}\n".encode(errors="replace"))
+        reported = analyzer.finish(exit_code=attempt.exit_code, command=attempt.launch.command)
+        return replace(reported, evidence=tuple(replace(item, line=0) for item in reported.evidence))
+    return None

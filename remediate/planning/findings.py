@@ -1,0 +1,65 @@
+"""Plans the fix for a diagnosis."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.signatures import causes
+
+from ..fixes.catalog import next_fix, remedies_for, untried_fixes
+from ..model.facts import Agreed, Facts, FailedAttempt, Need
+from ..model.findings import Findings
+from ..model.fix import Fix
+from ..model.topology import Topology
+from ..probes.ports import find_duplicate
+from ..process.tree import ProcessTree
+from .diagnosing import diagnose_attempt
+from .gathering import gather
+from .slurm import under_slurm
+from .trials import canary_use
+
+_log = logging.getLogger(__name__)
+
+
+def investigate(attempt: FailedAttempt, log: Path, own: ProcessTree) -> Findings:
+    diagnosis = diagnose_attempt(attempt, log)
+    if attempt.is_out_of_reach:  # Facts about this host say nothing of the job's.
+        has_remedy = bool(remedies_for(diagnosis.cause)) and diagnosis.cause != causes.UNKNOWN
+        return under_slurm(Findings(diagnosis, has_remedy=has_remedy), attempt, log)
+    findings = plan(diagnosis, attempt)
+    if attempt.job.topology is Topology.REMOTE and diagnosis.cause == causes.PORT_IN_USE:
+        holder = find_duplicate(attempt.launch.command, attempt.launch.environment(os.environ), own)
+        findings = replace(findings, port_holder=holder)
+    return under_slurm(findings, attempt, log)
+
+
+def plan(diagnosis: Diagnosis, attempt: FailedAttempt, agreed: Agreed | None = None) -> Findings:
+    try:
+        needs = Need.NOTHING
+        for remedy in remedies_for(diagnosis.cause).values():
+            needs |= remedy.needs
+        facts = gather(needs, diagnosis, attempt, agreed)
+        _log.debug("planning with %s", facts)
+        diagnosis = _with_what_the_host_shows(diagnosis, facts)
+        fix, candidates = next_fix(diagnosis, facts, attempt.launch), untried_fixes(diagnosis, facts, attempt.launch)
+    except Exception as error:  # The job's exit code matters more than our planning.
+        _log.debug("planning failed", exc_info=True)
+        return Findings(diagnosis, why_no_fix=f"ddp-watch could not probe this host: {error!r}")
+    findings = Findings(diagnosis, store_port=facts.job.store_port, port_holder=facts.holder)
+    if isinstance(fix, Fix):
+        findings = replace(findings, fix=fix, candidates=candidates)
+    else:
+        findings = replace(findings, why_no_fix=fix.reason)
+    return replace(findings, canary=canary_use(findings, attempt.job))
+
+
+def _with_what_the_host_shows(diagnosis: Diagnosis, facts: Facts) -> Diagnosis:
+    if facts.holder is not None and (facts.agreed is None or facts.agreed.failed_here):
+        return replace(diagnosis, summary=f"Port {facts.job.store_port} is taken (by {facts.holder}).")
+    name = facts.host_name
+    if diagnosis.cause == causes.MASTER_UNREACHABLE and facts.job.store_host == name and name in facts.unusable_hosts:
+        summary = f"The ranks meet at this host's name, {name!r}, which leads to no usable address."
+        return replace(diagnosis, cause=causes.BAD_HOSTNAME, summary=summary)
+    return diagnosis

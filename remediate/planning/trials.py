@@ -1,0 +1,76 @@
+"""Lets the canary choose among several fixes, or test a graph capture."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from ddp_watch.analyzer.diagnosis import Evidence
+
+from ..fixes.catalog import remedies_for
+from ..model.facts import FailedAttempt, JobFacts
+from ..model.findings import CanaryUse, Findings
+from ..model.fix import Fix, Launch
+from ..model.topology import Topology
+from ..probes.canary import Trial, run_trial
+
+_MAX_RANKS_ON_GLOO = 2
+_CAPTURE_RESULTS = {
+    "passed": "a bare all-reduce can be captured here, so the fault is in what the program captures",
+    "failed": "even a bare all-reduce cannot be captured with this torch, NCCL and driver",
+}
+
+
+def canary_use(findings: Findings, job: JobFacts) -> CanaryUse | None:
+    """Returns what a trial could show. One on this host says nothing of the way between hosts."""
+    trial = _trial_like(job)
+    if trial is None or job.topology is not Topology.LOCAL:
+        return None
+    uses = {remedy.canary for remedy in remedies_for(findings.diagnosis.cause).values()}
+    if CanaryUse.CAPTURE in uses and trial.backend == "nccl":
+        return CanaryUse.CAPTURE
+    choices = _testable(findings)
+    return CanaryUse.CHOOSE if CanaryUse.CHOOSE in uses and len(choices) > 1 and findings.fix == choices[0] else None
+
+
+def try_fixes(
+    findings: Findings, attempt: FailedAttempt, note: Callable[[str], None], is_cancelled: Callable[[], bool]
+) -> Findings:
+    """Returns the findings with the first fix that passes. If none does, or the canary cannot run, they stay."""
+    trial = _trial_like(attempt.job)
+    assert trial is not None
+    env = {
+        **attempt.launch.environment(os.environ),
+        **attempt.job.env,
+    }  # The script's assignments are part of the fault.
+    if findings.canary is CanaryUse.CAPTURE:
+        result = _CAPTURE_RESULTS.get(run_trial(replace(trial, capture=True), env, is_cancelled).status)
+        if result is None:
+            return findings
+        evidence = findings.diagnosis.evidence
+        diagnosis = replace(findings.diagnosis, evidence=(*evidence[:1], Evidence(0, result), *evidence[1:]))
+        return replace(findings, diagnosis=diagnosis)
+    # A canary that would pass without any fix passes with the first, so it needs no run of its own.
+    for fix in _testable(findings):
+        status = run_trial(trial, Launch((), (fix,)).environment(env), is_cancelled).status
+        if status == "passed":
+            return replace(findings, fix=fix)
+        if status == "not-run":
+            break
+        note(f"a trial all-reduce {status} with {fix.change}")
+    return findings
+
+
+def _testable(findings: Findings) -> list[Fix]:
+    """Returns the fixes that work through variables. The canary runs without the hook."""
+    return [fix for fix in findings.candidates if fix.env]
+
+
+def _trial_like(job: JobFacts) -> Trial | None:
+    """Returns a trial with the job's own backend and kind of device."""
+    if job.python is None or job.world_size is None or job.backend is None:
+        return None
+    if "nccl" in job.backend:
+        return Trial(job.python, "nccl", "cuda", job.world_size)
+    if job.backend != "gloo":
+        return None
+    return Trial(job.python, "gloo", "cuda" if job.is_on_gpu else "cpu", min(job.world_size, _MAX_RANKS_ON_GLOO))

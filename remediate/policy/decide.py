@@ -1,0 +1,64 @@
+"""The policy's entry point, and its decisions while the command runs."""
+
+from ..hangs.blocked_peers import check_blocked_peers
+from ..hangs.joining import check_join
+from ..hangs.peers import check_peers
+from ..hangs.proof import STORE_TIMEOUT
+from ..hangs.remote import check_remote_ranks
+from ..hangs.training import check_training
+from ..model.actions import Action, StopProcesses, Tell
+from ..state.jobs import Job, JobStage
+from ..state.processes import Life
+from ..state.run import RunState
+from ..verify.verification import is_settled
+from .after_exit import after_exit
+from .announcing import announce
+from .long_running_parent import poll_failed_job
+
+
+def decide(state: RunState, now: float) -> Action | None:
+    """Returns the next action, or None to wait."""
+    if state.request is not None:
+        return None
+    if state.exit is not None:
+        return after_exit(state, now)
+    if state.is_asked_to_stop:
+        return None  # The job may be saving.
+    return _check_for_hangs(state, now) or poll_failed_job(state, now) or _announce_progress(state, now)
+
+
+def _check_for_hangs(state: RunState, now: float) -> Action | None:
+    if state.lost_events is not None:
+        return _stand_back(state)
+    # A job that was paused with us gets its full time again.
+    if now - state.resumed_at < max(STORE_TIMEOUT, state.options.hang_timeout or 0):
+        return None
+    if state.remote_launcher is not None:
+        return check_remote_ranks(state, now)
+    return next(filter(None, (_check_job(state, job, now) for job in state.table.jobs)), None)
+
+
+def _check_job(state: RunState, job: Job, now: float) -> Action | None:
+    if job.is_over or job.is_superseded:
+        return None
+    if job.stage is JobStage.FAILED and not job.was_abandoned:
+        return check_blocked_peers(job, now)
+    return check_join(state, job, now) or check_training(state, job, now) or check_peers(state, job, now)
+
+
+def _stand_back(state: RunState) -> Action | None:
+    """Says that hangs are no longer looked for, because a rank that seems to wait may only be unheard."""
+    if suspended := [pid for pid, process in state.processes.items() if process.life is Life.SUSPENDED]:
+        announcement = "stopping the ranks that were suspended when the master lost its port"
+        return StopProcesses(pids=suspended, announcement=announcement, why="nothing else would ever end them")
+    if state.processes and "lost-events" not in state.attempt.topics:
+        text = f"some of the job's reports are missing ({state.lost_events}), so it will not be stopped or relaunched"
+        return Tell(topic="lost-events", text=text, why="what was not seen is unknown")
+    return None
+
+
+def _announce_progress(state: RunState, now: float) -> Action | None:
+    job = state.principal_job
+    if job is None or not job.ranks or job.failed_at is not None or not is_settled(job, now):
+        return None
+    return announce(state, job, now)

@@ -1,0 +1,163 @@
+"""Answers "may this be relaunched?". Every reason against a relaunch is in this module."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from ..model.answer import Answer
+from ..model.fix import Fix
+from ..model.topology import Topology
+from ..state.jobs import Job
+from ..state.run import AttemptStage, Failure, RunState
+from ..state.topology import launcher_out_of_reach, topology_of
+
+_SLOW_EXIT_SECONDS = 120.0  # A failing command may still upload its metrics.
+_ADD_RESUMABLE = "If this command resumes from its checkpoint, add --resumable"
+
+
+class BlockerKind(Enum):
+    NO_FIX = "there is no fix"
+    NOT_OURS = "the job is not ours to change"
+    NO_CONSENT = "the user's settings do not allow it"
+    WORK_AT_RISK = "work could be lost or done twice"
+    NOT_SEEN = "not enough was seen"
+    OTHER_NODES = "the nodes did not agree"
+    STOPPED = "the job was stopped on purpose"
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """`reason` completes "not relaunching, because". It is empty where the advice says all there is to say."""
+
+    kind: BlockerKind
+    reason: str
+
+
+def find_blocker(state: RunState, failure: Failure, now: float) -> Blocker | None:
+    """Returns why the fix may not be applied, or None if it may.
+
+    While the command is running, applying the fix means handing it to the command's next job.
+    """
+    for heard in (state.peers.shared, state.peers.votes):
+        if heard is not None and heard.refusal is not None:
+            return Blocker(BlockerKind.OTHER_NODES, f"all nodes must relaunch together, but {heard.refusal}")
+    own = next(_own_blockers(state, failure, now), None)
+    votes = state.peers.votes
+    if votes is None or votes.objector is None or (own is not None and own.reason):
+        return own
+    if votes.objection:
+        return Blocker(BlockerKind.OTHER_NODES, f"on {votes.objector}, {votes.objection}")
+    return own or Blocker(BlockerKind.OTHER_NODES, f"{votes.objector} has no fix for it")
+
+
+def _own_blockers(state: RunState, failure: Failure, now: float) -> Iterator[Blocker]:
+    """Yields them in the order in which they are worth telling."""
+    findings = failure.findings
+    if launcher := launcher_out_of_reach(state, failure.job):
+        reason = f"the job runs out of reach, under {launcher.name}. ddp-watch belongs inside: {launcher.wrapper_hint}"
+        yield Blocker(BlockerKind.NOT_OURS, reason if findings.has_remedy else "")
+    if findings.fix is not None or findings.why_no_fix:
+        yield from _not_ours_to_change(state, failure)
+    if findings.fix is None:
+        yield Blocker(BlockerKind.NO_FIX, findings.why_no_fix)
+        return
+    yield from _no_consent(state, findings.fix)
+    if state.exit is None:
+        if not (findings.fix.hook or findings.fix.env or state.is_batch_file_paused):
+            yield Blocker(BlockerKind.NOT_OURS, "the command keeps running, and starts its jobs by itself")
+    else:
+        yield from _not_ours_to_restart(state, failure, now)
+        yield from _work_at_risk(state, failure.job)
+        yield from _stopped_on_purpose(state, failure)
+    if state.lost_events is not None:
+        yield Blocker(BlockerKind.NOT_SEEN, f"some of the job's reports are missing ({state.lost_events})")
+
+
+def _not_ours_to_change(state: RunState, failure: Failure) -> Iterator[Blocker]:
+    holder = failure.findings.port_holder
+    # A holder that cannot be inspected is another user's, so it is no copy of this user's job.
+    if holder is not None and holder.is_same_command is Answer.YES:
+        reason = f"this same command is already running in this folder on the same GPUs ({holder})"
+        yield Blocker(BlockerKind.NOT_OURS, reason)
+    if topology_of(state, failure.job) not in (Topology.LOCAL, Topology.REMOTE) and state.peers.shared is None:
+        reason = "only some of the job's ranks run under this command, and all must change together"
+        yield Blocker(BlockerKind.NOT_OURS, reason)
+
+
+def _no_consent(state: RunState, fix: Fix) -> Iterator[Blocker]:
+    options, launch = state.options, state.attempt.launch
+    reasons = []
+    if options.no_fix:
+        reasons.append("--no-fix is set")
+    if fix.risk == "ask" and fix.cause not in options.allow:
+        reasons.append(f"the fix, {fix.change}, changes how the job trains. To apply it, add --allow {fix.cause}")
+    if fix.risk == "retry" and not options.resumable:
+        reasons.append(f"the job would start again from the beginning. {_ADD_RESUMABLE}")
+    if len(launch.fixes) - launch.remembered + 1 >= options.max_attempts:
+        reasons.append(f"--max-attempts is {options.max_attempts}")
+    return (Blocker(BlockerKind.NO_CONSENT, reason) for reason in reasons)
+
+
+def _not_ours_to_restart(state: RunState, failure: Failure, now: float) -> Iterator[Blocker]:
+    assert state.exit is not None
+    if state.exit.has_inner_watcher:
+        yield Blocker(BlockerKind.NOT_OURS, "another ddp-watch inside this command is in charge of the job")
+    # Such a command was closed by its user, or has done other work since.
+    job = failure.job
+    is_late = state.exit.code == 0 or job is None or job.seconds_over(now) > _SLOW_EXIT_SECONDS
+    if state.closed_attempts or (state.attempt.stage is AttemptStage.REPORTED and is_late):
+        yield Blocker(BlockerKind.NOT_OURS, "the command kept running after its job failed")
+    if state.survivors:
+        yield Blocker(BlockerKind.WORK_AT_RISK, f"process {state.survivors[0]} of the failed attempt would not end")
+
+
+def _work_at_risk(state: RunState, job: Job | None) -> Iterator[Blocker]:
+    assert state.exit is not None
+    if state.exit.consumed_input is not Answer.NO:
+        yield Blocker(BlockerKind.WORK_AT_RISK, "the command may have read piped input, which it cannot read again")
+    # A launcher's restarts are one job, and what any of them did is at risk.
+    runs = [run for run in state.table.jobs if job and (run is job or (job.launcher and run.launcher is job.launcher))]
+    others, finished = [other for other in state.table.jobs if other not in runs], state.table.finished
+    if job is None:
+        has_earlier_work = finished.any_computed or any(other.has_computed for other in others)
+    else:
+        has_earlier_work = finished.any_trained or any(other.has_trained for other in others)
+    if has_earlier_work:
+        yield Blocker(BlockerKind.WORK_AT_RISK, "an earlier job in this command has trained, and would run again")
+    if state.options.resumable:
+        return
+    saved = next((rank.checkpoint for run in runs for rank in run.ranks if rank.checkpoint is not None), None)
+    if saved is not None:
+        name = f" ({saved})" if saved else ""
+        reason = f"the job saved a checkpoint{name} that a fresh start might overwrite. {_ADD_RESUMABLE}"
+        yield Blocker(BlockerKind.WORK_AT_RISK, reason)
+    if job is not None and _unseen_rank_saved(job) is Answer.UNKNOWN:
+        reason = f"the job trained, and a rank that was not seen may have saved a checkpoint. {_ADD_RESUMABLE}"
+        yield Blocker(BlockerKind.NOT_SEEN, reason)
+    seconds = _seconds_at_risk(state, job, runs)
+    if seconds > state.options.max_lost:
+        reason = f"the job ran for {seconds:.0f} s, more than --max-lost {state.options.max_lost:g}. {_ADD_RESUMABLE}"
+        yield Blocker(BlockerKind.WORK_AT_RISK, reason)
+
+
+def _unseen_rank_saved(job: Job) -> Answer:
+    """Ranks on a host that shares no folder with us cannot report."""
+    may_have = not job.is_complete and any(rank.host and rank.steps for rank in job.ranks)
+    return Answer.UNKNOWN if may_have else Answer.NO
+
+
+def _seconds_at_risk(state: RunState, job: Job | None, runs: list[Job]) -> float:
+    """Returns the time from joining to the failure, or the command's whole time where no job was seen."""
+    assert state.exit is not None
+    if job is None:
+        return state.exit.time - state.start.time
+    since = min((run.working_since for run in runs if run.working_since), default=None)
+    return 0.0 if since is None else (job.failed_at or state.exit.time) - since
+
+
+def _stopped_on_purpose(state: RunState, failure: Failure) -> Iterator[Blocker]:
+    if failure.findings.ended_by_slurm:
+        reason = "the job was stopped from outside, and under Slurm that is for the scheduler to undo"
+        yield Blocker(BlockerKind.STOPPED, reason)
+    if state.signals:
+        yield Blocker(BlockerKind.STOPPED, "ddp-watch was sent a signal")

@@ -1,1 +1,0 @@
-"""Jobs that wait instead of ending: before the join, in training, and after a rank has failed."""

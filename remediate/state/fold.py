@@ -1,0 +1,254 @@
+"""Folds events into the state: the watcher's own observations, and the actions that the policy took."""
+
+from functools import singledispatch
+
+from ..hook._ddp_watch_hook.events import Event, ProcessEvent
+from ..model import actions, observations
+from ..model.findings import FailurePoint
+from .processes import Ending, EndingKind, Life
+from .reports import count_steps, fold_report
+from .run import AttemptStage, Failure, OpenAttempt, RunState
+
+_MAX_FORGETTABLE = 1000
+_MAX_SAMPLES = 8
+
+
+def fold(state: RunState, event: Event) -> None:
+    """Brings the state up to date with one event."""
+    if isinstance(event, ProcessEvent):
+        fold_report(state, event)
+        return
+    if isinstance(event, actions.Action):
+        state.attempt.done.add(type(event))
+    if isinstance(event, actions.Request):
+        state.request = event
+    elif isinstance(event, observations.Reply):
+        state.request = None
+    _apply(event, state)
+
+
+@singledispatch
+def _apply(event: Event, state: RunState) -> None:
+    """Most actions only need to be remembered as done."""
+
+
+@_apply.register
+def _tick(event: observations.Tick, state: RunState) -> None:
+    state.table.claim_failed_siblings(state.processes.values(), event.time)
+
+
+@_apply.register
+def _command_exited(event: observations.CommandExited, state: RunState) -> None:
+    state.exit = event
+
+
+@_apply.register
+def _signal_received(event: observations.SignalReceived, state: RunState) -> None:
+    state.signals.append(event)
+
+
+@_apply.register
+def _resumed(event: observations.Resumed, state: RunState) -> None:
+    state.resumed_at = event.time
+
+
+@_apply.register
+def _process_gone(event: observations.ProcessGone, state: RunState) -> None:
+    process = state.processes.get(event.pid)
+    if process is None or process.is_gone:
+        return
+    kind = EndingKind.STOPPED if process.life is Life.STOPPING else EndingKind.UNSEEN
+    process.ending = process.ending or Ending(event.time, kind)
+    process.life, process.gone_at = Life.GONE, event.time
+    if state.table.job_of(process) is not None:
+        state.table.summarise_finished()
+    if len(state.processes) > _MAX_FORGETTABLE:
+        _forget_old_processes(state)
+
+
+def _forget_old_processes(state: RunState) -> None:
+    """Keeps the state small. Over a week, spawned DataLoader workers come and go by the hundred thousand."""
+    needed = {process for job in state.table.jobs for process in job.processes}
+    past = [pid for pid, process in state.processes.items() if process.is_gone and process not in needed]
+    for pid in past[: -_MAX_FORGETTABLE // 2]:
+        del state.processes[pid]
+
+
+@_apply.register
+def _steps_counted(event: observations.StepsCounted, state: RunState) -> None:
+    if event.pid in state.processes:
+        count_steps(state.processes[event.pid], event.steps, event.time)
+
+
+@_apply.register
+def _output_seen(event: observations.OutputSeen, state: RunState) -> None:
+    state.output_at = event.time
+
+
+@_apply.register
+def _unhooked_python_seen(event: observations.UnhookedPythonSeen, state: RunState) -> None:
+    if event.pid not in state.processes:
+        state.unhooked[event.pid] = event.python
+
+
+@_apply.register
+def _remote_program_seen(event: observations.RemoteProgramSeen, state: RunState) -> None:
+    state.remote_program = event.name
+
+
+@_apply.register
+def _batch_file_seen(event: observations.BatchFileSeen, state: RunState) -> None:
+    state.is_batch_file_paused = event.is_paused
+
+
+@_apply.register
+def _events_lost(event: observations.EventsLost, state: RunState) -> None:
+    state.lost_events = state.lost_events or event.reason
+
+
+@_apply.register
+def _tell(event: actions.Tell, state: RunState) -> None:
+    state.attempt.topics.add(event.topic)
+
+
+@_apply.register
+def _probe_join(event: actions.ProbeJoin, state: RunState) -> None:
+    if job := state.table.find(event.job):
+        job.probed_at, job.probe = event.time, None
+
+
+@_apply.register
+def _join_probed(event: observations.JoinProbed, state: RunState) -> None:
+    if job := state.table.find(event.job):
+        job.probe = event
+
+
+@_apply.register
+def _stacks_sampled(event: observations.StacksSampled, state: RunState) -> None:
+    if job := state.table.find(event.job):
+        job.samples = [*job.samples, event][-_MAX_SAMPLES:]
+
+
+@_apply.register
+def _monitor_peers(event: actions.MonitorPeers, state: RunState) -> None:
+    state.peers.monitored, state.peers.failed_node = event, None
+
+
+@_apply.register
+def _peer_failed(event: observations.PeerFailed, state: RunState) -> None:
+    state.peers.failed_node = event.node
+
+
+@_apply.register
+def _suspend(event: actions.Suspend, state: RunState) -> None:
+    _set_life(state, event.pids, Life.SUSPENDED)
+
+
+@_apply.register
+def _stop_processes(event: actions.StopProcesses, state: RunState) -> None:
+    _set_life(state, event.pids, Life.STOPPING)
+
+
+@_apply.register
+def _stop_job(event: actions.StopJob, state: RunState) -> None:
+    _set_life(state, event.pids, Life.STOPPING)
+    if job := state.table.find(event.job):
+        job.stop, job.culprit = event, state.processes[event.culprit]
+
+
+@_apply.register
+def _clear_leftovers(event: actions.ClearLeftovers, state: RunState) -> None:
+    _set_life(state, list(state.processes), Life.STOPPING)
+
+
+def _set_life(state: RunState, pids: list[int], life: Life) -> None:
+    for pid in pids:
+        if not state.processes[pid].is_gone:
+            state.processes[pid].life = life
+
+
+@_apply.register
+def _stop_command(event: actions.StopCommand, state: RunState) -> None:
+    state.command_stop = event
+
+
+@_apply.register
+def _leftovers_cleared(event: observations.LeftoversCleared, state: RunState) -> None:
+    state.survivors = event.survivors
+
+
+@_apply.register
+def _driver_seen(event: observations.DriverSeen, state: RunState) -> None:
+    state.attempt.driver = event
+
+
+@_apply.register
+def _log_diagnosed(event: observations.LogDiagnosed, state: RunState) -> None:
+    state.attempt.log_diagnosis = event.diagnosis
+
+
+@_apply.register
+def _investigated(event: observations.Investigated, state: RunState) -> None:
+    state.attempt.failure = Failure(state.table.find(event.job), event.occasion, event.findings)
+    # The narrator leaves out what it has said already, and the new findings may say more.
+    state.attempt.done -= {actions.TellFailure, actions.TellBlocker}
+
+
+@_apply.register
+def _failure_shared(event: observations.FailureShared, state: RunState) -> None:
+    state.peers.shared = event
+    if state.attempt.failure and event.findings:
+        state.attempt.failure.findings = event.findings
+
+
+@_apply.register
+def _votes_counted(event: observations.VotesCounted, state: RunState) -> None:
+    state.peers.votes = event
+
+
+@_apply.register
+def _fixes_tried(event: observations.FixesTried, state: RunState) -> None:
+    if state.attempt.failure:
+        state.attempt.failure.findings = event.findings
+
+
+@_apply.register
+def _defer_fix(event: actions.DeferFix, state: RunState) -> None:
+    state.attempt.deferred_fix = event.fix
+
+
+@_apply.register
+def _close_log(event: actions.CloseLog, state: RunState) -> None:
+    state.attempt.stage = AttemptStage.REPORTED
+
+
+@_apply.register
+def _begin_attempt(event: actions.BeginAttempt, state: RunState) -> None:
+    attempt = state.attempt
+    state.close_attempt(event.exit_code, attempt.failure.findings.diagnosis if attempt.failure else None)
+    launch = attempt.launch.with_fix(attempt.deferred_fix) if attempt.deferred_fix else attempt.launch
+    earlier = frozenset(job.id for job in state.table.jobs) - set(event.jobs)
+    state.attempt = OpenAttempt(attempt.number + 1, launch, failure_point(state, event.time), earlier)
+
+
+@_apply.register
+def _prepare_relaunch(event: actions.PrepareRelaunch, state: RunState) -> None:
+    state.relaunch = event
+
+
+@_apply.register
+def _relaunch(event: actions.Relaunch, state: RunState) -> None:
+    assert state.exit is not None and state.attempt.failure is not None
+    state.close_attempt(state.exit.code, state.attempt.failure.findings.diagnosis)
+
+
+@_apply.register
+def _finish(event: actions.Finish, state: RunState) -> None:
+    assert state.exit is not None
+    state.close_attempt(state.exit.code, event.diagnosis)
+
+
+def failure_point(state: RunState, now: float) -> FailurePoint:
+    """Returns how far the open attempt had come when it failed."""
+    job = state.attempt.failure.job if state.attempt.failure else None
+    return job.failure_point(now) if job else FailurePoint()

@@ -1,0 +1,217 @@
+"""Folds the hook's reports into what is known of each process."""
+
+from functools import singledispatch
+
+from ..hook._ddp_watch_hook import events
+from ..model.answer import Answer
+from ..model.topology import Rendezvous
+from .processes import Ending, EndingKind, JoinStage, StoreCall, StoreStage, TrackedProcess, Work
+from .run import RunState
+
+_MAX_STORES = 8
+# Any Python can send these. One that only reports on its children may never load torch.
+_FROM_ANY_PROCESS = (events.ChildReaped, events.SettingApplied, events.HookFailed)
+
+
+def fold_report(state: RunState, event: events.ProcessEvent) -> None:
+    state.report_at = event.received
+    state.stubs.pop(event.pid, None)  # A stub's pid, in use again.
+    process = state.processes.get(event.pid)
+    if process is None or (
+        process.is_gone and isinstance(event, events.ProgramEvent) and event.started > process.started
+    ):
+        process = TrackedProcess(event.pid, event.host, event.is_visible)
+        if not isinstance(event, _FROM_ANY_PROCESS):
+            state.processes[event.pid] = process
+            state.unhooked.pop(event.pid, None)  # It was only slow to import torch.
+    process.heard_at = event.received
+    if isinstance(event, events.ParentEvent) and event.ppid is not None:
+        process.ppid = event.ppid
+        state.table.children[event.ppid].add(event.pid)
+        state.stubs.update(dict.fromkeys(event.stubs, event.pid))
+    if isinstance(event, events.ProgramEvent):
+        program, process.started = process.program, event.started
+        program.argv, program.cwd, program.env = event.argv, event.cwd, event.env
+        program.python, program.torch_file = event.python, event.torch_file
+    _apply(event, process, state)
+
+
+def count_steps(process: TrackedProcess, steps: int, now: float) -> None:
+    if process.work is not None and steps > process.work.steps:
+        process.work.steps, process.work.stepped_at = steps, now
+
+
+def _reach(process: TrackedProcess, stage: JoinStage, now: float) -> None:
+    process.membership.stage, process.membership.since = stage, now
+
+
+@singledispatch
+def _apply(event: events.ProcessEvent, process: TrackedProcess, state: RunState) -> None:
+    """A heartbeat or a redirection shows only that the process is alive."""
+
+
+@_apply.register
+def _torch_loaded(event: events.TorchLoaded, process: TrackedProcess, state: RunState) -> None:
+    process.program.starting_env = event.env
+
+
+@_apply.register
+def _became_rank(event: events.BecameRank, process: TrackedProcess, state: RunState) -> None:
+    program = process.program
+    program.starting_env, program.children = event.starting_env, event.children
+    program.packages, program.answers_for_stack = event.packages, event.answers_for_stack
+
+
+@_apply.register
+def _launching(event: events.Launching, process: TrackedProcess, state: RunState) -> None:
+    sizes = event.min_nodes, event.max_nodes, event.ranks_per_node
+    process.rendezvous = Rendezvous(
+        event.backend, event.endpoint, event.run_id, *sizes, event.node_rank, tuple(event.program)
+    )
+    if process.host is None:  # Under srun, the ranks of all nodes' launchers form one job.
+        state.table.add_launcher(process, event.max_nodes * event.ranks_per_node, event.max_restarts, event.time)
+
+
+@_apply.register
+def _rendezvous_started(event: events.RendezvousStarted, process: TrackedProcess, state: RunState) -> None:
+    if process.rendezvous is not None and process.rendezvous.max_nodes > 1:
+        _reach(process, JoinStage.JOINING, event.time)
+
+
+@_apply.register
+def _rendezvous_completed(event: events.RendezvousCompleted, process: TrackedProcess, state: RunState) -> None:
+    _reach(process, JoinStage.NOT_STARTED, event.time)  # A launcher joins no group.
+    process.nodes_met = event.nodes
+
+
+@_apply.register
+def _store_opening(event: events.StoreOpening, process: TrackedProcess, state: RunState) -> None:
+    call = StoreCall(event.address, event.port, event.serves, event.time, event.frames)
+    process.stores = [*process.stores, call][-_MAX_STORES:]
+    process.program.frames = event.frames
+    if event.world_size is not None and event.world_size > 0 and process.rendezvous is None:
+        state.table.enter_store(process, call.port, event.world_size, event.time)
+
+
+@_apply.register
+def _store_opened(event: events.StoreOpened, process: TrackedProcess, state: RunState) -> None:
+    if process.stores:
+        process.stores[-1].stage, process.stores[-1].port = StoreStage.OPEN, event.port
+    state.table.leave_store(process)
+
+
+@_apply.register
+def _store_failed(event: events.StoreFailed, process: TrackedProcess, state: RunState) -> None:
+    if process.stores:
+        process.stores[-1].stage, process.stores[-1].error = StoreStage.FAILED, event.error
+    process.membership.error = event.error
+    state.table.leave_store(process)
+
+
+@_apply.register
+def _joining(event: events.Joining, process: TrackedProcess, state: RunState) -> None:
+    membership = process.membership
+    membership.rank, membership.backend, membership.built_backends = event.rank, event.backend, event.built_backends
+    process.program.env, process.program.frames = event.env, event.frames
+    _reach(process, JoinStage.JOINING, event.time)
+    if event.method is None:
+        place = f"store {process.stores[-1].port}" if process.stores else "store"
+    else:
+        place = event.method.partition("?")[0]
+    if place == "env://":
+        place = f"port {event.env.get('MASTER_PORT')}"
+    state.table.add_rank(process, place, event.world_size, event.time)
+
+
+@_apply.register
+def _group_initialised(event: events.GroupInitialised, process: TrackedProcess, state: RunState) -> None:
+    membership = process.membership
+    membership.rank, membership.backend, membership.error = event.rank, event.backend, ""
+    job = state.table.job_of(process)
+    if job is not None and job.world_size is None:  # MPI tells a rank its place only now.
+        state.table.add_rank(process, event.backend, event.world_size, event.time)
+    _reach(process, JoinStage.INITIALISED, event.time)
+
+
+@_apply.register
+def _joined(event: events.Joined, process: TrackedProcess, state: RunState) -> None:
+    _reach(process, JoinStage.JOINED, event.time)
+    process.working_since = process.working_since or event.time
+
+
+@_apply.register
+def _join_failed(event: events.JoinFailed, process: TrackedProcess, state: RunState) -> None:
+    _reach(process, JoinStage.FAILED, event.time)
+    process.membership.error = event.error
+
+
+@_apply.register
+def _subgroup_failed(event: events.SubgroupFailed, process: TrackedProcess, state: RunState) -> None:
+    process.membership.error = event.error
+    process.program.env, process.program.frames = event.env, event.frames
+
+
+@_apply.register
+def _computing(event: events.Computing, process: TrackedProcess, state: RunState) -> None:
+    work = process.work = process.work or Work(event.time, event.received)
+    process.working_since = process.working_since or event.time
+    work.gpu, work.is_gpu_build = event.gpu or work.gpu, event.is_gpu_build
+    if event.device not in work.devices:
+        work.devices.append(event.device)
+    if event.is_step:
+        count_steps(process, 1, event.received)
+    if state.table.job_of(process) is None:
+        process.membership.rank = 0
+        state.table.add_single(process, event.time)
+
+
+@_apply.register
+def _gradient_exchange(event: events.GradientExchange, process: TrackedProcess, state: RunState) -> None:
+    if process.work is not None:
+        process.work.exchanges_gradients = Answer.of(event.seen)
+
+
+@_apply.register
+def _capturing(event: events.Capturing, process: TrackedProcess, state: RunState) -> None:
+    process.capture = event
+
+
+@_apply.register
+def _saved(event: events.Saved, process: TrackedProcess, state: RunState) -> None:
+    process.checkpoint = event.path
+
+
+@_apply.register
+def _exited(event: events.Exited, process: TrackedProcess, state: RunState) -> None:
+    kind = EndingKind.RAISED if event.raised else EndingKind.CHOSEN
+    process.ending = Ending(event.time, kind, event.code, event.exception)
+    process.program.is_worker = event.is_worker
+    count_steps(process, event.steps, event.received)
+    failed_in_own_store = any(call.stage is StoreStage.FAILED for call in process.stores)
+    if event.raised and state.table.job_of(process) is None and (event.is_worker or failed_in_own_store):
+        state.table.add_early_failure(process, event.time)
+
+
+@_apply.register
+def _child_reaped(event: events.ChildReaped, parent: TrackedProcess, state: RunState) -> None:
+    pid = state.stubs.get(event.child, event.child)
+    if event.was_signalled:
+        state.table.children[parent.pid].add(pid)
+    child = state.processes.get(pid)
+    if child is None:
+        return
+    ending = child.ending or Ending(event.time, EndingKind.UNSEEN)
+    if ending.kind is EndingKind.STOPPED or (ending.was_reported and ending.code is not None):
+        return
+    kind = ending.kind if ending.was_reported else EndingKind.CHOSEN if event.was_signalled else EndingKind.CRASHED
+    child.ending = Ending(ending.time, kind, event.code, ending.exception)
+
+
+@_apply.register
+def _setting_applied(event: events.SettingApplied, process: TrackedProcess, state: RunState) -> None:
+    state.applied_settings.add(event.setting)
+
+
+@_apply.register
+def _hook_failed(event: events.HookFailed, process: TrackedProcess, state: RunState) -> None:
+    state.hook_error = state.hook_error or f"{event.where}: {event.error}"

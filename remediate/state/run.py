@@ -1,0 +1,144 @@
+"""The state of one start of the command. It holds several attempts where the command starts a job again itself."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+from ddp_watch.analyzer.diagnosis import Diagnosis
+
+from ..command.launchers import find_remote_launcher
+from ..model import actions, observations
+from ..model.findings import FailurePoint, Findings, Occasion
+from ..model.fix import Fix, Launch
+from .grouping import JobTable
+from .jobs import Job
+from .processes import TrackedProcess
+
+
+class AttemptStage(Enum):
+    RUNNING = "running"
+    REPORTED = "reported"  # Its job has failed and we have said so, but the command keeps running.
+
+
+@dataclass
+class Failure:
+    """An investigated failure. `job` is None where no rank was seen to fail."""
+
+    job: Job | None
+    occasion: Occasion
+    findings: Findings
+
+
+@dataclass
+class OpenAttempt:
+    """The attempt in progress. `done` holds the kinds of action taken in it, and `topics` what was told."""
+
+    number: int
+    launch: Launch
+    previous_failure: FailurePoint
+    earlier_jobs: frozenset[int] = frozenset()
+    stage: AttemptStage = AttemptStage.RUNNING
+    failure: Failure | None = None
+    deferred_fix: Fix | None = None
+    driver: observations.DriverSeen | None = None
+    log_diagnosis: Diagnosis | None = None
+    done: set[type[actions.Action]] = field(default_factory=set)
+    topics: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class ClosedAttempt:
+    launch: Launch
+    exit_code: int
+    diagnosis: Diagnosis | None
+
+
+@dataclass
+class Peers:
+    """What this node has had to do with the watchers of the other nodes."""
+
+    monitored: actions.MonitorPeers | None = None
+    failed_node: str | None = None
+    shared: observations.FailureShared | None = None
+    votes: observations.VotesCounted | None = None
+
+
+class RunState:
+    """Everything that the policy may know. Only `fold` changes it."""
+
+    def __init__(self, start: observations.CommandStarted) -> None:
+        self.start, self.options = start, start.options
+        self.command = start.launch.command
+        self.remote_launcher = find_remote_launcher(self.command, start.env)
+        self.exit: observations.CommandExited | None = None
+        self.attempt = OpenAttempt(start.attempt, start.launch, start.previous_failure)
+        self.closed_attempts: list[ClosedAttempt] = []
+
+        self.processes: dict[int, TrackedProcess] = {}
+        self.stubs: dict[int, int] = {}  # On Windows, the Python behind each stub that started one.
+        self.table = JobTable()
+        self.unhooked: dict[int, str] = {}  # The interpreters of processes that loaded torch and sent no report.
+        self.remote_program: str | None = None
+        self.applied_settings: set[str] = set()
+        self.hook_error: str | None = None
+        self.lost_events: str | None = None  # Why some events are missing.
+
+        self.signals: list[observations.SignalReceived] = []
+        self.resumed_at = 0.0
+        self.output_at = self.report_at = start.time
+        self.is_batch_file_paused = False
+
+        self.request: actions.Request | None = None  # The one that has no reply yet.
+        self.command_stop: actions.StopCommand | None = None
+        self.survivors: list[int] = []
+        self.peers = Peers()
+        self.relaunch: actions.PrepareRelaunch | None = None
+
+    @property
+    def jobs(self) -> list[Job]:
+        """The jobs of the open attempt."""
+        return [job for job in self.table.jobs if job.id not in self.attempt.earlier_jobs]
+
+    @property
+    def principal_job(self) -> Job | None:
+        """The job to judge the attempt by: the latest with a group, else the latest that trained, else the latest."""
+        return max(reversed(self.jobs), key=lambda job: job.standing, default=None)
+
+    @property
+    def failed_job(self) -> Job | None:
+        """The first job that failed by its own reports, else the one that a failed command ended in."""
+        jobs = self.jobs
+        reported = next((job for job in jobs if job.failed_at is not None), None)
+        if reported is not None or self.exit is None or self.exit.code == 0 or not jobs:
+            return reported
+        ended_well = all(process.ending is not None and process.ending.code == 0 for process in jobs[-1].processes)
+        return None if ended_well and jobs[-1].has_computed else jobs[-1]
+
+    @property
+    def last_to_fail(self) -> TrackedProcess | None:
+        """The latest process that failed, for a failure outside any job, as of a script that never came to join."""
+        failed = [process for process in self.processes.values() if process.ending and process.ending.is_error]
+        return max(failed, key=lambda process: process.started, default=None)
+
+    @property
+    def root_process(self) -> TrackedProcess | None:
+        return self.processes.get(self.stubs.get(self.start.pid, self.start.pid))
+
+    @property
+    def unhooked_python(self) -> str | None:
+        """The interpreter of the latest process that loaded torch without the hook."""
+        return next(reversed(self.unhooked.values()), None)
+
+    @property
+    def is_asked_to_stop(self) -> bool:
+        return any(signal.is_stop_request for signal in self.signals)
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether we were asked to stop, or the command has died of another signal that we passed on."""
+        return self.is_asked_to_stop or any(self.exit and self.exit.code == -signal.number for signal in self.signals)
+
+    def has_done(self, kind: type[actions.Action]) -> bool:
+        return kind in self.attempt.done
+
+    def close_attempt(self, exit_code: int, diagnosis: Diagnosis | None) -> None:
+        self.closed_attempts.append(ClosedAttempt(self.attempt.launch, exit_code, diagnosis))

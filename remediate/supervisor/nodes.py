@@ -1,0 +1,68 @@
+"""Carries out the actions that concern the watchers of the other nodes."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from ..model.facts import FailedAttempt
+from ..model.observations import FailureShared, PeerFailed, VotesCounted
+from ..multinode.endpoint import Endpoint, find_endpoint
+from ..multinode.peer_monitor import PeerMonitor
+from ..process.clock import Clock
+from ..state.jobs import Job
+from ..state.processes import StoreStage
+from ..state.run import Failure, RunState
+from ..state.topology import node_of
+from .running_command import RunningCommand
+
+if TYPE_CHECKING:
+    from ..multinode.agreement import Agreement
+
+
+class OtherNodes:
+    def __init__(self, state: RunState, command: RunningCommand, clock: Clock) -> None:
+        self._state, self._command, self._clock = state, command, clock
+        self._monitor: PeerMonitor | None = None
+        self._agreement: Agreement | None = None
+
+    def _endpoint(self, job: Job | None) -> Endpoint:
+        node = node_of(self._state, job)
+        assert node is not None
+        return find_endpoint(node, self._state.start.attempt, self._state.options.meet_at)
+
+    def monitor(self, job: Job) -> None:
+        assert job.launcher is not None
+        launcher = self._command.observer.handles.get(job.launcher.pid)
+        if self._monitor is None or self._monitor.launcher is not launcher:
+            self.close()
+            self._monitor = PeerMonitor(launcher, self._clock)
+
+    def poll(self) -> Iterator[PeerFailed]:
+        peers = self._state.peers
+        job = self._state.table.find(peers.monitored.job) if peers.monitored else None
+        if self._monitor is None or peers.monitored is None or job is None or job.launcher is None or job.is_over:
+            return
+        if job.launcher.nodes_met:
+            served = [call.port for call in job.launcher.stores if call.serves and call.stage is StoreStage.OPEN]
+            self._monitor.note_rendezvous(served)
+        if job.failed_at is None or job.was_abandoned:
+            node = self._monitor.poll(peers.monitored.interest, lambda: self._endpoint(job))
+            if node is not None and peers.failed_node is None:
+                yield PeerFailed(node=node)
+
+    def share(self, failure: Failure, attempt: FailedAttempt, is_cancelled: Callable[[], bool]) -> FailureShared:
+        from ..multinode.agreement import Agreement  # Late, so that a healthy run does not load pydantic.
+
+        endpoint = self._endpoint(failure.job)
+        client = self._monitor.take_client(endpoint) if self._monitor else None
+        self._agreement = Agreement(endpoint, client, is_cancelled)
+        return self._agreement.share(attempt, failure.findings, self._command.log)
+
+    def vote(self, failure: Failure, objection: str | None) -> VotesCounted:
+        assert self._agreement is not None
+        return self._agreement.vote(failure.findings.fix, objection)
+
+    def close(self) -> None:
+        if self._monitor is not None:
+            self._monitor.close()
+        if self._agreement is not None:
+            self._agreement.close()

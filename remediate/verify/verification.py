@@ -1,0 +1,123 @@
+"""Judges a job by what its ranks reported."""
+
+import signal
+from typing import Literal
+
+from ..model.findings import FailurePoint
+from ..model.report import Verification
+from ..model.topology import Topology
+from ..model.wording import counted
+from ..state.jobs import Job
+from ..state.processes import PIDS_PER_HOST, Ending, EndingKind, TrackedProcess
+from ..state.run import RunState
+from ..state.topology import expected_ranks, topology_of
+
+_MAX_DEVICES_NAMED = 8
+_SETTLE_SECONDS = 20.0  # Forward passes on the CPU are often only a trial before the model moves to the GPU.
+_MARGIN = 1.5
+
+
+def is_settled(job: Job, now: float) -> bool:
+    """Whether what the ranks have shown so far is unlikely to change."""
+    return all(
+        rank.steps or (job.is_distributed and rank.device != "cpu") or rank.seconds_computing(now) > _SETTLE_SECONDS
+        for rank in job.ranks
+    )
+
+
+def verify(state: RunState, job: Job | None, now: float) -> Verification:
+    """Judges a job that is not known to have failed."""
+    if job is None:
+        return Verification("unverified", "unknown", ("no rank was seen",))
+    doubt = _doubt(state, job, now)
+    evidence = (doubt or _describe_job(state, job), *_describe_ranks(job))
+    return Verification("unverified" if doubt else "verified", _device(state, job), evidence)
+
+
+def describe_failure(state: RunState, job: Job | None) -> Verification:
+    if job is None:
+        return Verification("failed", "unknown", ("no rank was seen",))
+    first = job.first_failure
+    who = f"rank {first.rank}" if first and first.rank is not None else "the job"
+    return Verification("failed", _device(state, job), (f"{who} failed", *_describe_ranks(job)))
+
+
+def _doubt(state: RunState, job: Job, now: float) -> str | None:
+    if state.lost_events is not None:
+        return f"some of the job's reports are missing ({state.lost_events})"
+    size = expected_ranks(state, job)
+    joined = sum(rank.has_joined for rank in job.ranks)
+    if job.is_distributed and joined < size:
+        return f"{joined} of {size} ranks were seen to join"
+    started = job.ranks[0].program.starting_env.get("WORLD_SIZE", "1") if job.ranks else "1"
+    if not job.is_distributed and started.isdecimal() and int(started) > 1:
+        return f"{started} ranks were started, but none was seen to join a group"
+    computed = sum(rank.has_computed for rank in job.ranks)
+    if computed < size or not computed:
+        return f"{computed} of {size} ranks were seen to compute"
+    # What a request to stop did to the ranks says nothing about the job.
+    if not state.is_interrupted and job.failed_at is not None and not job.was_abandoned:
+        return "a rank has failed"
+    if not state.is_interrupted and any(rank.ending and not rank.ending.was_reported for rank in job.ranks):
+        return "a rank ended without saying how"
+    if not job.was_abandoned and not all(_is_past(rank, state.attempt.previous_failure, now) for rank in job.ranks):
+        return "the job has not yet passed the point where the attempt before failed"
+    return None
+
+
+def _is_past(rank: TrackedProcess, point: FailurePoint, now: float) -> bool:
+    if rank.left_on_purpose or rank.steps > point.steps:
+        return True
+    return not point.steps and rank.seconds_computing(now) >= point.seconds_computing * _MARGIN
+
+
+def _device(state: RunState, job: Job) -> Literal["gpu", "cpu", "unknown"]:
+    kinds = {(rank.device or "").partition(":")[0] for rank in job.ranks}
+    if "cpu" in kinds:
+        return "cpu"
+    saw_every_rank = len(job.ranks) == expected_ranks(state, job) > 0 and job.world_size
+    return "gpu" if saw_every_rank and kinds <= {"cuda", "xpu", "mps"} else "unknown"
+
+
+def _describe_job(state: RunState, job: Job) -> str:
+    devices = sorted({rank.device or "" for rank in job.ranks}, key=lambda name: (len(name), name))
+    shown = ", ".join(devices) if len(devices) <= _MAX_DEVICES_NAMED else f"{len(devices)} devices"
+    doing = "training" if job.steps else "computing"
+    if not job.is_distributed:
+        return f"one process, with no group, is {doing} on {shown}"
+    size, backend = len(job.ranks), job.ranks[0].membership.backend
+    over = "a socket-free group" if backend == "socket_free" else f"over {backend}"
+    if topology_of(state, job) is Topology.PARTIAL:
+        ranks, verb = ("rank", "is") if size == 1 else (f"{size} ranks", "are")
+        return f"this node's {ranks} joined a group of {job.world_size} {over} and {verb} {doing} on {shown}"
+    if size == 1:
+        return f"the one rank joined {over} and is {doing} on {shown}"
+    return f"{size} of {size} ranks joined {over} and are {doing} on {shown}"
+
+
+def _describe_ranks(job: Job) -> list[str]:
+    return [_describe_rank(rank, job) for rank in sorted(job.ranks, key=lambda rank: rank.rank or 0)]
+
+
+def _describe_rank(rank: TrackedProcess, job: Job) -> str:
+    facts = []
+    if job.is_distributed:
+        facts.append("joined" if rank.has_joined else "was not seen to join")
+    if rank.steps:
+        facts.append(f"{counted(rank.steps, 'optimizer step')} on {rank.device}")
+    elif rank.has_computed:
+        facts.append(f"forward passes on {rank.device}")
+    if rank.ending and rank.ending.is_error:
+        facts.append(_describe_error(rank.ending))
+    name = "a worker" if rank.rank is None else f"rank {rank.rank}"
+    where = f" on {rank.host}" if rank.host else ""
+    return f"{name} (pid {rank.pid % PIDS_PER_HOST}{where}): {', '.join(facts) or 'started'}"
+
+
+def _describe_error(ending: Ending) -> str:
+    if ending.kind is EndingKind.RAISED:
+        return f"ended with {ending.exception.splitlines()[0][:200] if ending.exception else 'an uncaught exception'}"
+    try:
+        return f"was killed by {signal.Signals(-(ending.code or 0)).name}"
+    except ValueError:
+        return f"ended with exit code {ending.code}"

@@ -1,0 +1,66 @@
+"""Judging ranks on GPUs. The journal is of a run on the CPU, with the devices and the driver's view changed."""
+
+import copy
+
+import pytest
+from policy.recordings import before, events_of, only, played
+
+from ddp_watch.remediate.hook._ddp_watch_hook import events as reports
+from ddp_watch.remediate.model import actions, observations
+from ddp_watch.remediate.policy.replay import replay
+
+
+def judge(places, listed=None):
+    """`places` are each rank's device and GPU. `listed` are the ranks that the driver lists, if there is a driver."""
+    events = events_of("pause")
+    pids = {event.rank: event.pid for event in only(events, reports.Joining)}
+    for event in only(events, reports.Computing):
+        if event.is_step:
+            event.device, event.gpu = places[0 if event.pid == pids[0] else 1]
+    if listed is not None:
+        vars(only(events, observations.DriverSeen)[0]).update(gpus=("L4", "L4"), pids=[pids[rank] for rank in listed])
+    return only(played(events).actions, actions.Finish)[0].verification
+
+
+@pytest.mark.parametrize(
+    ("listed", "words"), [([0, 1], "NVML lists 2 of the 2"), ([], "could not confirm"), (None, "could not confirm")]
+)
+def test_a_blind_driver_never_makes_a_gpu_run_a_cpu_one(listed, words):
+    verification = judge([("cuda:0", "A"), ("cuda:0", "B")], listed)
+    assert (verification.status, verification.device, verification.warnings) == ("verified", "gpu", ())
+    assert words in verification.evidence[-1]
+
+
+def test_ranks_on_one_gpu_are_noticed():
+    (warning,) = judge([("cuda:0", "A"), ("cuda:0", "A")]).warnings
+    assert warning.startswith("ranks 0, 1 share one GPU")
+
+
+def test_one_rank_on_the_cpu_makes_the_job_no_gpu_job():
+    verification = judge([("cuda:0", "A"), ("cpu", None)])
+    assert (verification.device, verification.warnings) == ("cpu", ("only some ranks are on a GPU: not rank 1",))
+
+
+def test_a_cpu_run_draws_a_warning_only_beside_a_gpu_that_is_not_hidden():
+    assert judge([("cpu", None)] * 2).warnings == ()
+    assert judge([("cpu", None)] * 2, listed=[]).warnings == ()  # The recorded job has CUDA_VISIBLE_DEVICES empty.
+    events = events_of("pause")
+    for event in events:
+        getattr(event, "env", {}).pop("CUDA_VISIBLE_DEVICES", None)
+    only(events, observations.DriverSeen)[0].gpus = ("L4",)
+    (warning,) = only(played(events).actions, actions.Finish)[0].verification.warnings
+    assert "this torch was built for the CPU only" in warning
+
+
+def test_finished_jobs_and_past_workers_do_not_pile_up():
+    """The first stage of a real run is repeated, under new pids, as in a sweep."""
+    start, *events = before(events_of("two-stages"), observations.ProcessGone)
+    trial = [event for event in only(events, reports.ProcessEvent) if event.pid == only(events, reports.Exited)[0].pid]
+    run = replay([start])
+    for number in range(1, 2501):
+        for event in map(copy.copy, trial):
+            event.pid = number
+            run.feed(event)
+        run.feed(observations.ProcessGone(time=start.time, pid=number))
+    assert (len(run.state.table.jobs), run.state.table.finished.count) == (1, 2499)
+    assert run.state.table.finished.any_trained and len(run.state.processes) <= 1000
