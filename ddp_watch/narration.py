@@ -7,12 +7,15 @@ import sys
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.redact import redact
+from ddp_watch.analyzer.shells import shell_line
 from ddp_watch.remediate.model.fix import Fix
 from ddp_watch.remediate.model.listener import Listener
-from ddp_watch.remediate.model.report import Report, Verification
+from ddp_watch.remediate.model.report import JobResult, Report, Verification
 from ddp_watch.render_diagnosis import printable
+from ddp_watch.settings import current_folder
 
 _MAX_EVIDENCE = 2
+_MAX_JOBS = 10
 _EVIDENCE_WIDTH = 240
 _PLACES = {"gpu": " on the GPU", "cpu": " on the CPU", "unknown": ""}
 
@@ -20,7 +23,7 @@ _PLACES = {"gpu": " on the GPU", "cpu": " on the CPU", "unknown": ""}
 class Narrator(Listener):
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
-        self._last_failure: tuple[int, str] | None = None
+        self._last_failure: tuple[str, str] | None = None
         self._last_decline: object = None
         self._opening = ""
 
@@ -36,11 +39,11 @@ class Narrator(Listener):
     def end_line(self) -> None:
         self._opening = "\n"
 
-    def failed(self, attempt: int, diagnosis: Diagnosis) -> None:
-        if self._last_failure == (attempt, diagnosis.cause):
+    def failed(self, subject: str, diagnosis: Diagnosis) -> None:
+        if self._last_failure == (subject, diagnosis.cause):
             return  # Said already, while the command kept running.
-        self._last_failure = attempt, diagnosis.cause
-        self._say(f"attempt {attempt} failed: {diagnosis.summary}   [{diagnosis.cause}]")
+        self._last_failure = subject, diagnosis.cause
+        self._say(f"{subject} failed: {diagnosis.summary}   [{diagnosis.cause}]")
         for item in diagnosis.evidence[:_MAX_EVIDENCE]:
             text = item.text if len(item.text) <= _EVIDENCE_WIDTH else item.text[:_EVIDENCE_WIDTH] + " ..."
             self._say(f"  {f'line {item.line}' if item.line else 'seen'}: {text}")
@@ -54,8 +57,10 @@ class Narrator(Listener):
             self._say(f"restarting in {fix.delay:g} s")
         self._warn(fix)
 
-    def deferred(self, fix: Fix) -> None:
-        self._say(f"start the training again (press Train): it will run with {fix.change}")
+    def deferred(self, fix: Fix, script: str, has_web_ui: bool) -> None:
+        self._say(f"the next run of {script} under this command will have {fix.change}")
+        if has_web_ui:
+            self._say("start the training again (press Train)")
         self._warn(fix)
 
     def _warn(self, fix: Fix) -> None:
@@ -79,17 +84,30 @@ class Narrator(Listener):
             self._say(f"verified{_PLACES[verification.device]}: {verification.evidence[0]}")
 
     def unverified(self, verification: Verification) -> None:
-        if not self._quiet:
+        if self._last_failure or not self._quiet:
             self._say(f"not verified: {verification.evidence[0]}")
 
     def note(self, text: str) -> None:
         self._say(text)
 
     def finished(self, report: Report) -> None:
+        if len(report.jobs) > 1 and any(job.outcome == "failed" for job in report.jobs):
+            self._list_jobs(report.jobs)
         if report.outcome == "recovered":
             self._sum_up(report)
         elif report.outcome == "failed" and self._last_failure and report.attempts[-1].log:
             self._say(f"the log is kept in {report.attempts[-1].log}")
+
+    def _list_jobs(self, jobs: tuple[JobResult, ...]) -> None:
+        self._say(f"{sum(job.outcome == 'ok' for job in jobs)} of {len(jobs)} jobs finished")
+        failed = [(number, job) for number, job in enumerate(jobs, 1) if job.outcome == "failed"]
+        for number, job in failed[:_MAX_JOBS]:
+            self._say(f"  job {number} failed: {job.summary}   [{job.cause}]")
+            if job.rerun_in is not None:
+                where = "" if job.rerun_in == str(current_folder()) else f", in {job.rerun_in}"
+                self._say(f"    to run it again{where}: {shell_line(job.command, {})}")
+        if len(failed) > _MAX_JOBS:
+            self._say(f"  {len(failed) - _MAX_JOBS} more failed; --report lists them all")
 
     def _sum_up(self, report: Report) -> None:
         # By now the first failure may be hours of output away.
@@ -102,7 +120,5 @@ class Narrator(Listener):
                     self._say(f"  evidence: {attempt.log}:{number}" if number else f"  evidence: {attempt.log}")
         for fix in report.attempts[-1].fixes:
             self._say(f"  changed: {fix.change}")
-        if report.verification.status != "verified":
-            self._say(f"not verified: {report.verification.evidence[0]}")
         for line in report.permanent:
             self._say(f"to make it permanent: {line}")

@@ -71,7 +71,7 @@ def _choice(backend: str, choice: choices.Choice | None, interfaces: Sequence[In
 
 
 def _port(port: int) -> Check:
-    holder = ports.find_holder(port, ["ddp-watch"], os.environ)
+    holder = ports.find_holder(port)
     if holder is None:
         return Check(f"port-{port}", "ok", "free")
     fix = f"Use another, such as {ports.free_port()}; `ddp-watch --` does so by itself."

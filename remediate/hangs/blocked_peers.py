@@ -1,53 +1,81 @@
-"""Stops the ranks that can only wait for a rank that has failed."""
+"""Stops the ranks that can only wait for a rank that has failed, and that nobody is about to restart."""
 
-from itertools import takewhile
-
-from ..model.actions import Action, SampleStacks, StopProcesses, Suspend
+from ..model.actions import Action, ProbeParents, Resume, SampleStacks, StopProcesses, Suspend, Tell
+from ..model.answer import Answer
 from ..model.observations import StacksSampled
 from ..model.wording import named_ranks
 from ..state.jobs import Job
 from ..state.processes import Life, TrackedProcess
-from .stacks import Stack, is_fresh, samples_since
+from ..state.run import RunState
+from .stacks import Stack, is_fresh, samples_since, still_since
 
 # A launcher reports the first child to end as the cause, so the rank that failed must go first.
 _LAUNCHER_SECONDS = 1.0
 _SLOW_EXIT_SECONDS = 10.0
+_SUSPEND_SECONDS = 15.0
 _SAMPLE_SECONDS = 10.0
 # GPU work is asynchronous, so a rank can wait for a dead peer at any line. Such a wait must last longer to count.
 _ANYWHERE_SECONDS = 60.0
+_LONG_WAIT_SECONDS = 30.0
 
 
-def check_blocked_peers(job: Job, now: float) -> Action | None:
+def check_blocked_peers(state: RunState, job: Job, now: float) -> Action | None:
     """Returns the next step for a job in which a rank has failed. A rank that still works is left to finish."""
     failure, failed_at = job.first_failure, job.failed_at
     peers = [rank for rank in job.running_ranks if rank.life is not Life.STOPPING]
     if failure is None or failed_at is None or not peers or job.launcher_may_restart:
         return None
-    if not failure.has_joined:
-        return _stop_before_join(peers, failure, failed_at, now)
+    if not failure.has_joined and all(peer.waiting_since is not None for peer in peers) and _waits_only(peers):
+        running = [peer.pid for peer in peers if peer.life is Life.RUNNING and peer.signal is None]
+        if running and failure.stores and failure.stores[-1].failed_to_bind and now < failed_at + _SUSPEND_SECONDS:
+            return Suspend(pids=running, why="they might join the job that holds the port, and train with it")
+        is_due = now - (failure.gone_at or now) > _LAUNCHER_SECONDS or now - failed_at > _SLOW_EXIT_SECONDS
+        return _stop_unless_restartable(state, job, peers, now) if is_due else None
     if now <= failed_at + _SAMPLE_SECONDS:
         return None
-    return _stop(peers, failure, "has failed") if are_blocked(job, now) else sample_if_due(job, now)
+    return (_stop_unless_restartable(state, job, peers, now) if are_blocked(job, now) else None) or sample_if_due(
+        job, now
+    )
 
 
-def _stop_before_join(
-    peers: list[TrackedProcess], failure: TrackedProcess, failed_at: float, now: float
-) -> Action | None:
-    running = [peer.pid for peer in peers if peer.life is Life.RUNNING]
-    if running and failure.stores and failure.stores[-1].failed_to_bind:
-        return Suspend(pids=running, why="they might join the job that holds the port, and train with it")
-    if now - (failure.gone_at or now) > _LAUNCHER_SECONDS or now - failed_at > _SLOW_EXIT_SECONDS:
-        return _stop(peers, failure, "failed before it joined")
+def _waits_only(peers: list[TrackedProcess]) -> bool:
+    """Whether none has begun to work. NCCL lets a rank compute before its first collective."""
+    return not any(peer.has_computed and not peer.is_blocked_in_join for peer in peers)
+
+
+def release_suspended(state: RunState, now: float) -> Action | None:
+    """Lets suspended ranks go on, once they are not going to be stopped or their parent is ending them."""
+    for job in state.table.jobs:
+        is_over = job.failed_at is None or now >= job.failed_at + _SUSPEND_SECONDS
+        is_over = is_over or state.lost_events is not None or state.is_asked_to_stop
+        if pids := [rank.pid for rank in job.ranks if rank.life is Life.SUSPENDED and (is_over or rank.signal)]:
+            return Resume(pids=pids, why="what becomes of them is up to their parent")
     return None
 
 
-def _stop(peers: list[TrackedProcess], failure: TrackedProcess, what_happened: str) -> Action:
+def _stop_unless_restartable(state: RunState, job: Job, peers: list[TrackedProcess], now: float) -> Action | None:
+    failure, seconds = job.first_failure, now - (job.failed_at or now)
+    assert failure is not None
     who = "the launcher" if failure.rendezvous else named_ranks([failure.rank])
-    return StopProcesses(
-        pids=[peer.pid for peer in peers],
-        announcement=f"stopping {named_ranks(peer.rank for peer in peers)}, because {who} {what_happened}",
-        why="they can only wait for a process that has failed, and no launcher will restart it",
-    )
+    blocked, pids = named_ranks(peer.rank for peer in peers), [peer.pid for peer in peers]
+    probe, timeout = job.parents, state.options.hang_timeout
+    if job.launcher is not None or job.stop is not None:
+        why = "they can only wait for a process that has failed, and no launcher will restart it"
+    elif probe is not None and probe.only_wait is Answer.YES and now - probe.time < _LAUNCHER_SECONDS:
+        why = "they can only wait for a process that has failed, and its parent only waits for them"
+    elif timeout is not None and min(seconds, now - state.output_at) > timeout:
+        why = "they wait for a process that has failed, and --hang-timeout has passed"
+    elif probe is None or now - probe.time >= (_LAUNCHER_SECONDS if seconds < _LONG_WAIT_SECONDS else _SAMPLE_SECONDS):
+        return ProbeParents(job=job.id, failed=failure.pid, peers=pids, why="a parent may be about to restart the rank")
+    elif seconds > _LONG_WAIT_SECONDS and "blocked-peers" not in state.attempt.topics:
+        text = (
+            f"{who} has failed, and is waited for by {blocked}. Nothing is stopped, because its parent may restart it"
+        )
+        return Tell(topic="blocked-peers", text=text, why="the parent was not seen to wait for them")
+    else:
+        return None
+    what = "has failed" if failure.has_joined else "failed before it joined"
+    return StopProcesses(pids=pids, announcement=f"stopping {blocked}, because {who} {what}", why=why)
 
 
 def sample_if_due(job: Job, now: float) -> Action | None:
@@ -66,14 +94,7 @@ def are_blocked(job: Job, now: float) -> bool:
 
 
 def _is_blocked(rank: TrackedProcess, samples: list[StacksSampled]) -> bool:
-    latest = samples[-1]
-    stack = Stack.of(rank, latest)
-
-    def is_unchanged(sample: StacksSampled) -> bool:
-        has_written = sample.megabytes_written.get(rank.pid) != latest.megabytes_written.get(rank.pid)
-        return Stack.of(rank, sample) == stack and (stack.is_in_collective or not has_written)
-
-    seconds = latest.time - min(sample.time for sample in takewhile(is_unchanged, reversed(samples)))
-    if stack.is_in_collective:
+    stack, seconds = Stack.of(rank, samples[-1]), samples[-1].time - still_since(rank, samples)
+    if stack.is_in_collective or rank.is_blocked_in_join:
         return seconds >= _SAMPLE_SECONDS
     return rank.is_on_gpu and bool(stack.frames) and seconds >= _ANYWHERE_SECONDS

@@ -6,11 +6,11 @@ from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
 from ddp_watch.signatures import causes
 
 from ..model.actions import Action, SampleStacks, Tell
-from ..model.observations import StacksSampled
+from ..model.wording import counted
 from ..state.jobs import Job
 from ..state.processes import TrackedProcess
 from ..state.run import RunState
-from .stacks import Stack, is_fresh, samples_since
+from .stacks import Stack, is_fresh, samples_since, still_since
 from .stopping import stop_job
 
 _LONG_STALL_SECONDS = 600.0
@@ -29,22 +29,21 @@ def check_training(state: RunState, job: Job, now: float) -> Action | None:
             text = f"no step and no output for {still_for / 60:.0f} min. --hang-timeout would stop such a job"
             return Tell(topic="stall", text=text, why="silence alone is no reason to stop a job")
         return None
-    if still_for <= timeout:
-        return None
-    samples = samples_since(job, job.moved_at + timeout)
-    if samples and is_fresh(samples[-1], now) and (silent_for > timeout or _is_frozen(ranks, samples)):
+    samples = samples_since(job, job.moved_at)
+    if samples and is_fresh(samples[-1], now):
         stacks = {rank: Stack.of(rank, samples[-1]) for rank in ranks}
-        return _stop(job, stacks, still_for, state.start.cwd)
-    if not samples or now >= samples[-1].time + timeout / _SAMPLES:
-        return SampleStacks(job=job.id, pids=[rank.pid for rank in ranks], why="no step came within --hang-timeout")
+        job_prints = silent_for <= timeout
+        since = max(still_since(rank, samples, job_prints=job_prints) for rank in ranks)
+        # Before the first sample, only the steps and the heartbeats speak.
+        seconds = still_for if since == samples[0].time and len(samples) >= _SAMPLES else now - since
+        # Output hides nothing only while some rank is seen to wait for the others.
+        if seconds > timeout and (not job_prints or any(stack.is_in_collective for stack in stacks.values())):
+            return _stop(job, stacks, seconds, state.start.cwd)
+    if now >= (samples[-1].time if samples else job.moved_at) + timeout / _SAMPLES:
+        return SampleStacks(
+            job=job.id, pids=[rank.pid for rank in ranks], why="to see whether ranks that take no step work"
+        )
     return None
-
-
-def _is_frozen(ranks: list[TrackedProcess], samples: list[StacksSampled]) -> bool:
-    """Whether the ranks stand still although the job prints. In an evaluation they move; beside a heartbeat, not."""
-    latest = samples[-1]
-    is_unchanged = len(samples) >= _SAMPLES and all(sample.stacks == latest.stacks for sample in samples[-_SAMPLES:])
-    return is_unchanged and any(Stack.of(rank, latest).is_in_collective for rank in ranks)
 
 
 def _stop(job: Job, stacks: dict[TrackedProcess, Stack], seconds: float, cwd: str) -> Action:
@@ -68,7 +67,7 @@ def _stop(job: Job, stacks: dict[TrackedProcess, Stack], seconds: float, cwd: st
     diagnosis = Diagnosis(
         causes.COLLECTIVE_TIMEOUT,
         "high" if stands_out and place else "medium",
-        f"No step for {seconds:.0f} s: {finding}.",
+        f"No progress for {seconds:.0f} s: {finding}.",
         "stall.training",
         tuple(Evidence(0, _describe(rank, stacks[rank], places[rank])) for rank in ranks[:_MAX_NAMED]),
         ("Every rank must reach the same collectives, in order. If this pause is normal, raise --hang-timeout.",),
@@ -80,4 +79,5 @@ def _stop(job: Job, stacks: dict[TrackedProcess, Stack], seconds: float, cwd: st
 
 def _describe(rank: TrackedProcess, stack: Stack, place: str | None) -> str:
     doing = "waits for its peers" if stack.is_in_collective else "stands"
-    return f"rank {rank.rank} {doing} at {place or 'an unknown place'}, after {rank.steps} steps"
+    text = f"rank {rank.rank} {doing} at {place or 'an unknown place'}"
+    return f"{text}, after about {counted(rank.steps, 'step')}" if rank.steps else text

@@ -10,7 +10,7 @@ from ddp_watch.analyzer.diagnosis import Diagnosis
 from ..hook._ddp_watch_hook.events import Event
 from .findings import Occasion
 from .fix import Fix
-from .report import Outcome, Verification
+from .report import JobResult, Outcome, Verification
 
 
 class Action(Event):
@@ -30,11 +30,24 @@ class TellVerification(Action):
     verification: Verification
 
 
-class TellFailure(Action):
+class TellDoubt(Action):
+    """Says at the end why the run is not verified."""
+
+    verification: Verification
+
+
+class AboutFailure(Action):
+    """An action on the investigated failure of this job. `job` is None where no rank was seen to fail."""
+
+    job: int | None
+
+
+class TellFailure(AboutFailure):
+    subject: str
     diagnosis: Diagnosis
 
 
-class TellBlocker(Action):
+class TellBlocker(AboutFailure):
     """Says why there is no relaunch, and what the user can run instead."""
 
     diagnosis: Diagnosis
@@ -42,8 +55,10 @@ class TellBlocker(Action):
     fixed_form: tuple[str, ...]
 
 
-class TellDeferredFix(Action):
+class TellDeferredFix(AboutFailure):
     fix: Fix
+    script: str
+    has_web_ui: bool
 
 
 class ProbeJoin(Action):
@@ -77,6 +92,22 @@ class SampleStacks(Request):
     pids: list[int]
 
 
+class ProbeParents(Request):
+    """Looks at what the parents of a failed rank, and of the `peers` that it blocks, are doing."""
+
+    job: int
+    failed: int
+    peers: list[int]
+
+
+class CheckFiles(Request):
+    """Looks at the files that the hook reported, and searches `folders` for binary files modified after `since`."""
+
+    paths: list[str]
+    folders: list[str]
+    since: float
+
+
 class AskDriver(Request):
     """Asks NVIDIA's driver for its GPUs and the processes on them."""
 
@@ -93,7 +124,7 @@ class Investigate(Request):
 
 
 class ClearLeftovers(Request):
-    """Ends every process that a failed command has left behind."""
+    """Ends every process that a failed command has left behind, and says so if there are any."""
 
 
 class ShareFailure(Request):
@@ -111,6 +142,10 @@ class TryFixes(Request):
 
 
 class Suspend(Action):
+    pids: list[int]
+
+
+class Resume(Action):
     pids: list[int]
 
 
@@ -140,20 +175,22 @@ class StopCommand(Action):
     diagnosis: Diagnosis | None
 
 
-class DeferFix(Action):
-    """Hands the fix to the next job of a command that keeps running."""
+class DeferFix(AboutFailure):
+    """Hands the fix to the next run of the script that `names` stand for, under a command that keeps running."""
 
     fix: Fix
+    names: list[str]
 
 
 class CloseLog(Action):
-    """The failure has been reported and the command keeps running, so further output goes to the next attempt's log."""
+    """A fix is waiting for the job's next run, so further output goes to the next attempt's log."""
 
 
 class BeginAttempt(Action):
-    """The running command has started `jobs`, which make up the next attempt. `exit_code` is the failed job's."""
+    """The running command has started the `failed` job again, as `job`. `exit_code` is the failed one's."""
 
-    jobs: list[int]
+    failed: int
+    job: int
     exit_code: int
 
 
@@ -176,3 +213,4 @@ class Finish(Action):
     diagnosis: Diagnosis | None
     verification: Verification
     permanent: tuple[str, ...]
+    jobs: tuple[JobResult, ...]

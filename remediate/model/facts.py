@@ -62,6 +62,7 @@ class FailedAttempt:
     options: Options
     cwd: str
     job: JobFacts
+    log_start: int  # The bytes before this belong to an earlier job, whose failure has been diagnosed.
     is_out_of_reach: bool
     exit_code: int  # That of the rank that failed first, where it says more than the command's.
     stop_diagnosis: Diagnosis | None  # Why we stopped the job, if we did.

@@ -37,6 +37,8 @@ class Findings:
     canary: CanaryUse | None = None
     store_port: int | None = None
     port_holder: Holder | None = None
+    duplicate: Holder | None = None  # Another run of the same command.
+    has_web_ui: bool = False  # The command keeps running, and listens on a port.
     ended_by_slurm: bool = False
 
 
@@ -46,3 +48,4 @@ class FailurePoint:
 
     steps: int = 0
     seconds_computing: float = 0.0
+    had_job: bool = False  # A rank was seen, so its absence in the next attempt means something.

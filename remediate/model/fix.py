@@ -1,6 +1,5 @@
 """A fix is a value, and a launch is a command with the fixes made so far."""
 
-import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
@@ -46,13 +45,6 @@ class Fix:
     def deferred(self) -> "Fix":
         """Returns the part of the fix that reaches the next job of a command which keeps running."""
         return replace(self, command=None)
-
-    def resuming(self, launch: "Launch", arguments: tuple[str, ...]) -> "Fix":
-        """Returns the fix with the user's resume arguments added, unless the command has them already."""
-        command = self.command or launch.command
-        if not arguments or any(command[start:][: len(arguments)] == arguments for start in range(len(command))):
-            return self
-        return replace(self, command=(*command, *arguments), change=f"{self.change}, adding {shlex.join(arguments)}")
 
 
 @dataclass(frozen=True)

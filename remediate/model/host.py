@@ -3,8 +3,6 @@
 import ipaddress
 from dataclasses import dataclass
 
-from .answer import Answer
-
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "cni", "flannel", "cali", "tun", "tap", "tailscale", "wg", "zt", "vmnet")
 _VIRTUAL_ON_WINDOWS = ("vmware", "virtualbox", "bluetooth", "openvpn", "nordlynx", "zerotier", "radmin", "hamachi")
 
@@ -37,7 +35,7 @@ class Holder:
 
     pid: int | None = None
     name: str = ""
-    is_same_command: Answer = Answer.UNKNOWN
+    is_ours: bool = False  # The command itself started it.
 
     def __str__(self) -> str:
         return f"{self.name}, pid {self.pid}" if self.pid else "a process that this user cannot see"

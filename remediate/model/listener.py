@@ -10,13 +10,14 @@ class Listener:
     def end_line(self) -> None:
         """The job's output stands in mid-line, so the next message needs a line of its own."""
 
-    def failed(self, attempt: int, diagnosis: Diagnosis) -> None: ...
+    def failed(self, subject: str, diagnosis: Diagnosis) -> None:
+        """`subject` is what has failed, such as "attempt 1"."""
 
     def relaunching(self, fix: Fix, added: tuple[str, ...]) -> None:
         """`added` are the resume arguments that the command is given as well."""
 
-    def deferred(self, fix: Fix) -> None:
-        """The command keeps running, and the next job that it starts gets the fix."""
+    def deferred(self, fix: Fix, script: str, has_web_ui: bool) -> None:
+        """The command keeps running, and its next run of this script gets the fix."""
 
     def declined(self, diagnosis: Diagnosis, reason: str, fixed_form: tuple[str, ...]) -> None:
         """There is no relaunch. `fixed_form` is what to run instead, where a fix is known."""

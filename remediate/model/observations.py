@@ -125,12 +125,42 @@ class Reply(Event):
     """Answers the request that the policy is waiting for."""
 
 
+@dataclass(frozen=True)
+class Usage:
+    """What a rank has used so far. The first two are its main thread's, where the system tells threads apart."""
+
+    cpu_seconds: float = 0.0
+    wake_ups: int = 0
+    megabytes: int = 0  # Read and written. The count is coarse, since our own stack dumps are writes too.
+
+
 class StacksSampled(Reply):
     """`stacks` hold each rank's frames as file and line, innermost first. They are empty where it did not answer."""
 
     job: int
     stacks: dict[int, tuple[tuple[str, int], ...]]
-    megabytes_written: dict[int, int]
+    usage: dict[int, Usage]
+
+
+class ParentsProbed(Reply):
+    """Whether every process that could restart the failed rank is doing nothing but wait for its blocked peers."""
+
+    job: int
+    only_wait: Answer
+
+
+@dataclass(frozen=True)
+class FileState:
+    modified: float
+    is_binary: bool
+
+
+class FilesChecked(Reply):
+    """`reported` holds the files that exist and are not empty. `found` is a binary file that the search turned up."""
+
+    reported: dict[str, FileState]
+    found: str | None
+    search_is_complete: bool
 
 
 class DriverSeen(Reply):
@@ -148,6 +178,7 @@ class Investigated(Reply):
     job: int | None
     occasion: Occasion
     findings: Findings
+    log_size: int
 
 
 class LeftoversCleared(Reply):

@@ -38,6 +38,17 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class JobResult:
+    """How one of the command's jobs ended. `command`, `outcome` and `cause` are public; the rest is for messages."""
+
+    command: tuple[str, ...]
+    outcome: Literal["ok", "failed", "interrupted"]
+    cause: str = "none"
+    summary: str = ""
+    rerun_in: str | None = None  # The folder in which `command` runs this job alone, if it does.
+
+
+@dataclass(frozen=True)
 class Report:
     """`permanent` says how to keep the fixes without ddp-watch."""
 
@@ -46,6 +57,7 @@ class Report:
     attempts: tuple[Attempt, ...]
     verification: Verification
     permanent: tuple[str, ...] = ()
+    jobs: tuple[JobResult, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The form that `--report` writes, with secrets redacted."""
@@ -60,6 +72,10 @@ class Report:
                 "evidence": [redact(line) for line in self.verification.evidence],
                 "warnings": [redact(line) for line in self.verification.warnings],
             },
+            "jobs": [
+                {"command": redact_arguments(job.command), "outcome": job.outcome, "cause": job.cause}
+                for job in self.jobs
+            ],
             "permanent": [redact(line) for line in self.permanent],
         }
 

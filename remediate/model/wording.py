@@ -9,7 +9,8 @@ _MAX_NAMED = 8
 
 def counted(number: int, noun: str) -> str:
     """Returns "1 rank" or "2 ranks"."""
-    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{number} {noun if number == 1 else plural}"
 
 
 def named_ranks(ranks: Iterable[int | None]) -> str:

@@ -88,7 +88,7 @@ class Agreement:
         agreed = Agreed(
             _own_address(connection, cause), is_master, taken, taken == job_port, root.free_port, failed_here
         )
-        findings = plan(own.diagnosis if failed_here else _as_reported(root, own.diagnosis), attempt, agreed)
+        findings = plan(own.diagnosis if failed_here else _as_reported(root, own.diagnosis), attempt, agreed=agreed)
         has_same_remedy = findings.fix is not None and findings.fix.remedy == root.remedy
         if root.remedy and _scope_of(root.remedy) is Scope.FAILED_NODE and not (failed_here or has_same_remedy):
             change = f"no change here; the fix is on {root.node}"

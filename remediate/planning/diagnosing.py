@@ -16,11 +16,17 @@ _BLOCK = 1 << 20
 _log = logging.getLogger(__name__)
 
 
-def diagnose_log(log: Path, rules: tuple[Path, ...], exit_code: int = 0, command: tuple[str, ...] = ()) -> Diagnosis:
+def diagnose_log(
+    log: Path, rules: tuple[Path, ...], exit_code: int = 0, command: tuple[str, ...] = (), start: int = 0
+) -> Diagnosis:
+    """Leaves out the bytes before `start`, but keeps the numbers of the lines."""
     try:
         analyzer = Analyzer(rules)
         if log.is_file():
             with log.open("rb") as file:
+                skipped = start if start <= log.stat().st_size else 0  # A long log has its middle cut out.
+                while block := file.read(min(_BLOCK, skipped - file.tell())):
+                    analyzer.feed(b"\n" * block.count(b"\n"))
                 while block := file.read(_BLOCK):
                     analyzer.feed(block)
         return analyzer.finish(exit_code=exit_code, command=command)
@@ -35,7 +41,7 @@ def diagnose_attempt(attempt: FailedAttempt, log: Path) -> Diagnosis:
 
 def _from_log_and_hook(attempt: FailedAttempt, log: Path) -> Diagnosis:
     """The log may show only a secondary failure, or go to a file that we do not see. The hook saw the first one."""
-    diagnosis = diagnose_log(log, attempt.options.rules, attempt.exit_code, attempt.launch.command)
+    diagnosis = diagnose_log(log, attempt.options.rules, attempt.exit_code, attempt.launch.command, attempt.log_start)
     is_user_error = diagnosis.cause == causes.USER_ERROR
     error = attempt.exception or ("" if is_user_error else attempt.caught)
     if error and (is_user_error or _names_no_cause(diagnosis)) and (reported := _of_exception(error, attempt)):

@@ -13,7 +13,7 @@ from ..model.facts import Agreed, Facts, FailedAttempt, Need
 from ..model.findings import Findings
 from ..model.fix import Fix
 from ..model.topology import Topology
-from ..probes.ports import find_duplicate
+from ..probes.duplicates import find_duplicate
 from ..process.tree import ProcessTree
 from .diagnosing import diagnose_attempt
 from .gathering import gather
@@ -28,19 +28,23 @@ def investigate(attempt: FailedAttempt, log: Path, own: ProcessTree) -> Findings
     if attempt.is_out_of_reach:  # Facts about this host say nothing of the job's.
         has_remedy = bool(remedies_for(diagnosis.cause)) and diagnosis.cause != causes.UNKNOWN
         return under_slurm(Findings(diagnosis, has_remedy=has_remedy), attempt, log)
-    findings = plan(diagnosis, attempt)
-    if attempt.job.topology is Topology.REMOTE and diagnosis.cause == causes.PORT_IN_USE:
-        holder = find_duplicate(attempt.launch.command, attempt.launch.environment(os.environ), own)
-        findings = replace(findings, port_holder=holder)
+    findings = plan(diagnosis, attempt, own)
+    # The nodes of one job can share a host and a command line, so there the watchers tell a duplicate among them.
+    if (findings.fix or findings.why_no_fix) and attempt.job.topology in (Topology.LOCAL, Topology.REMOTE):
+        holder = findings.port_holder.pid if findings.port_holder else None
+        duplicate = find_duplicate(attempt.launch.original, attempt.launch.environment(os.environ), own, holder)
+        findings = replace(findings, duplicate=duplicate)
     return under_slurm(findings, attempt, log)
 
 
-def plan(diagnosis: Diagnosis, attempt: FailedAttempt, agreed: Agreed | None = None) -> Findings:
+def plan(
+    diagnosis: Diagnosis, attempt: FailedAttempt, own: ProcessTree | None = None, agreed: Agreed | None = None
+) -> Findings:
     try:
         needs = Need.NOTHING
         for remedy in remedies_for(diagnosis.cause).values():
             needs |= remedy.needs
-        facts = gather(needs, diagnosis, attempt, agreed)
+        facts = gather(needs, diagnosis, attempt, own, agreed)
         _log.debug("planning with %s", facts)
         diagnosis = _with_what_the_host_shows(diagnosis, facts)
         fix, candidates = next_fix(diagnosis, facts, attempt.launch), untried_fixes(diagnosis, facts, attempt.launch)

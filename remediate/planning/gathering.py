@@ -17,11 +17,14 @@ from ..model.topology import Topology
 from ..probes import gpus, network, ports
 from ..probes.conditions import file_stamp
 from ..process import limits
+from ..process.tree import ProcessTree
 
 _SOUGHT = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "GLOO_DEVICE_TRANSPORT", "MASTER_ADDR", "MASTER_PORT")
 
 
-def gather(needs: Need, diagnosis: Diagnosis, attempt: FailedAttempt, agreed: Agreed | None = None) -> Facts:
+def gather(
+    needs: Need, diagnosis: Diagnosis, attempt: FailedAttempt, own: ProcessTree | None, agreed: Agreed | None
+) -> Facts:
     job, command, env = (
         _with_log(attempt.job, diagnosis),
         attempt.launch.command,
@@ -38,7 +41,7 @@ def gather(needs: Need, diagnosis: Diagnosis, attempt: FailedAttempt, agreed: Ag
         facts = replace(facts, gpus=gpus.count_gpus(job.python, env))
     if Need.PORT_HOLDER in needs and diagnosis.cause == causes.PORT_IN_USE and job.store_port:
         is_elsewhere = agreed is not None and not agreed.failed_here
-        facts = replace(facts, holder=Holder() if is_elsewhere else ports.find_holder(job.store_port, command, env))
+        facts = replace(facts, holder=Holder() if is_elsewhere else ports.find_holder(job.store_port, own))
     if Need.FREE_PORT in needs:
         facts = replace(facts, free_port=agreed.free_port if agreed else ports.free_port())
     return _with_network(facts) if Need.NETWORK in needs else facts

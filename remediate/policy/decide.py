@@ -1,19 +1,18 @@
 """The policy's entry point, and its decisions while the command runs."""
 
-from ..hangs.blocked_peers import check_blocked_peers
+from ..hangs.blocked_peers import check_blocked_peers, release_suspended
 from ..hangs.joining import check_join
 from ..hangs.peers import check_peers
 from ..hangs.proof import STORE_TIMEOUT
 from ..hangs.remote import check_remote_ranks
 from ..hangs.training import check_training
-from ..model.actions import Action, StopProcesses, Tell
+from ..model.actions import Action, Tell
 from ..state.jobs import Job, JobStage
-from ..state.processes import Life
 from ..state.run import RunState
 from ..verify.verification import is_settled
 from .after_exit import after_exit
 from .announcing import announce
-from .long_running_parent import poll_failed_job
+from .long_running_parent import poll_failed_jobs
 
 
 def decide(state: RunState, now: float) -> Action | None:
@@ -22,9 +21,11 @@ def decide(state: RunState, now: float) -> Action | None:
         return None
     if state.exit is not None:
         return after_exit(state, now)
+    if release := release_suspended(state, now):
+        return release
     if state.is_asked_to_stop:
         return None  # The job may be saving.
-    return _check_for_hangs(state, now) or poll_failed_job(state, now) or _announce_progress(state, now)
+    return _check_for_hangs(state, now) or poll_failed_jobs(state, now) or _announce_progress(state, now)
 
 
 def _check_for_hangs(state: RunState, now: float) -> Action | None:
@@ -42,16 +43,13 @@ def _check_job(state: RunState, job: Job, now: float) -> Action | None:
     if job.is_over or job.is_superseded:
         return None
     if job.stage is JobStage.FAILED and not job.was_abandoned:
-        return check_blocked_peers(job, now)
+        return check_blocked_peers(state, job, now)
     return check_join(state, job, now) or check_training(state, job, now) or check_peers(state, job, now)
 
 
 def _stand_back(state: RunState) -> Action | None:
     """Says that hangs are no longer looked for, because a rank that seems to wait may only be unheard."""
-    if suspended := [pid for pid, process in state.processes.items() if process.life is Life.SUSPENDED]:
-        announcement = "stopping the ranks that were suspended when the master lost its port"
-        return StopProcesses(pids=suspended, announcement=announcement, why="nothing else would ever end them")
-    if state.processes and "lost-events" not in state.attempt.topics:
+    if (state.processes or state.options.hang_timeout) and "lost-events" not in state.attempt.topics:
         text = f"some of the job's reports are missing ({state.lost_events}), so it will not be stopped or relaunched"
         return Tell(topic="lost-events", text=text, why="what was not seen is unknown")
     return None

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
+from ddp_watch.signatures import causes
+
 from ..model.answer import Answer
 from ..model.fix import Fix
 from ..model.topology import Topology
-from ..state.jobs import Job
-from ..state.run import AttemptStage, Failure, RunState
+from ..state.jobs import Failure, Job
+from ..state.run import RunState
 from ..state.topology import launcher_out_of_reach, topology_of
+from .resuming import with_resume_args
+from .work_at_risk import earlier_work, written_work
 
 _SLOW_EXIT_SECONDS = 120.0  # A failing command may still upload its metrics.
 _ADD_RESUMABLE = "If this command resumes from its checkpoint, add --resumable"
@@ -63,25 +67,45 @@ def _own_blockers(state: RunState, failure: Failure, now: float) -> Iterator[Blo
         return
     yield from _no_consent(state, findings.fix)
     if state.exit is None:
-        if not (findings.fix.hook or findings.fix.env or state.is_batch_file_paused):
-            yield Blocker(BlockerKind.NOT_OURS, "the command keeps running, and starts its jobs by itself")
+        yield from _not_ours_to_defer(state, failure, findings.fix)
     else:
         yield from _not_ours_to_restart(state, failure, now)
         yield from _work_at_risk(state, failure.job)
         yield from _stopped_on_purpose(state, failure)
+        if with_resume_args(state, failure, findings.fix) is None:
+            reason = "--resume-args cannot reach the training process, so the job would start again from the beginning"
+            yield Blocker(BlockerKind.WORK_AT_RISK, reason)
     if state.lost_events is not None:
         yield Blocker(BlockerKind.NOT_SEEN, f"some of the job's reports are missing ({state.lost_events})")
 
 
 def _not_ours_to_change(state: RunState, failure: Failure) -> Iterator[Blocker]:
-    holder = failure.findings.port_holder
-    # A holder that cannot be inspected is another user's, so it is no copy of this user's job.
-    if holder is not None and holder.is_same_command is Answer.YES:
-        reason = f"this same command is already running in this folder on the same GPUs ({holder})"
+    if duplicate := failure.findings.duplicate:
+        reason = f"this same command is already running in this folder on the same GPUs ({duplicate})"
         yield Blocker(BlockerKind.NOT_OURS, reason)
     if topology_of(state, failure.job) not in (Topology.LOCAL, Topology.REMOTE) and state.peers.shared is None:
         reason = "only some of the job's ranks run under this command, and all must change together"
         yield Blocker(BlockerKind.NOT_OURS, reason)
+
+
+def _not_ours_to_defer(state: RunState, failure: Failure, fix: Fix) -> Iterator[Blocker]:
+    job, findings = failure.job, failure.findings
+    if state.is_batch_file_paused or job is None:
+        return  # The command has ended, but for a key press.
+    is_in_parent = job.main_process.program.is_forked and job.main_process.ppid == state.stubs.get(
+        state.start.pid, state.start.pid
+    )
+    holder = findings.port_holder
+    if findings.diagnosis.cause == causes.PORT_IN_USE and (holder is None or holder.is_ours):
+        yield Blocker(BlockerKind.NOT_OURS, "the port is the command's own, or is free again")
+    if not (fix.hook or fix.env) or is_under_test(state, job) or (is_in_parent and not findings.has_web_ui):
+        yield Blocker(BlockerKind.NOT_OURS, "the command keeps running, and starts its jobs by itself")
+
+
+def is_under_test(state: RunState, job: Job) -> bool:
+    """Whether a test inside the command started the job. A test may well want it to fail."""
+    test = job.main_process.program.env.get("PYTEST_CURRENT_TEST")
+    return test is not None and test != state.start.env.get("PYTEST_CURRENT_TEST")
 
 
 def _no_consent(state: RunState, fix: Fix) -> Iterator[Blocker]:
@@ -105,7 +129,7 @@ def _not_ours_to_restart(state: RunState, failure: Failure, now: float) -> Itera
     # Such a command was closed by its user, or has done other work since.
     job = failure.job
     is_late = state.exit.code == 0 or job is None or job.seconds_over(now) > _SLOW_EXIT_SECONDS
-    if state.closed_attempts or (state.attempt.stage is AttemptStage.REPORTED and is_late):
+    if state.closed_attempts or (failure.was_told and is_late):
         yield Blocker(BlockerKind.NOT_OURS, "the command kept running after its job failed")
     if state.survivors:
         yield Blocker(BlockerKind.WORK_AT_RISK, f"process {state.survivors[0]} of the failed attempt would not end")
@@ -117,20 +141,14 @@ def _work_at_risk(state: RunState, job: Job | None) -> Iterator[Blocker]:
         yield Blocker(BlockerKind.WORK_AT_RISK, "the command may have read piped input, which it cannot read again")
     # A launcher's restarts are one job, and what any of them did is at risk.
     runs = [run for run in state.table.jobs if job and (run is job or (job.launcher and run.launcher is job.launcher))]
-    others, finished = [other for other in state.table.jobs if other not in runs], state.table.finished
-    if job is None:
-        has_earlier_work = finished.any_computed or any(other.has_computed for other in others)
-    else:
-        has_earlier_work = finished.any_trained or any(other.has_trained for other in others)
-    if has_earlier_work:
-        yield Blocker(BlockerKind.WORK_AT_RISK, "an earlier job in this command has trained, and would run again")
+    if earlier := earlier_work(state, runs):
+        yield Blocker(BlockerKind.WORK_AT_RISK, f"an earlier job in this command {earlier}, and would run again")
     if state.options.resumable:
         return
-    saved = next((rank.checkpoint for run in runs for rank in run.ranks if rank.checkpoint is not None), None)
-    if saved is not None:
-        name = f" ({saved})" if saved else ""
-        reason = f"the job saved a checkpoint{name} that a fresh start might overwrite. {_ADD_RESUMABLE}"
-        yield Blocker(BlockerKind.WORK_AT_RISK, reason)
+    has_written, what = written_work(state)
+    if has_written is not Answer.NO:
+        kind = BlockerKind.WORK_AT_RISK if has_written is Answer.YES else BlockerKind.NOT_SEEN
+        yield Blocker(kind, f"{what}. {_ADD_RESUMABLE}")
     if job is not None and _unseen_rank_saved(job) is Answer.UNKNOWN:
         reason = f"the job trained, and a rank that was not seen may have saved a checkpoint. {_ADD_RESUMABLE}"
         yield Blocker(BlockerKind.NOT_SEEN, reason)

@@ -4,15 +4,11 @@ import contextlib
 import errno
 import os
 import random
-import re
 import socket
 import sys
-from collections.abc import Mapping, Sequence
 
 import psutil
 
-from ..command.launchers import program_name
-from ..model.answer import Answer
 from ..model.host import Holder
 from ..process import tree
 
@@ -76,46 +72,22 @@ def holding_process(port: int) -> psutil.Process | None:
     return None
 
 
-def find_holder(port: int, command: Sequence[str], env: Mapping[str, str]) -> Holder | None:
+def find_holder(port: int, own: tree.ProcessTree | None = None) -> Holder | None:
     if can_bind(port):
         return None
     process = holding_process(port)
-    if process is None:
-        return Holder()
     try:
-        ours = {psutil.Process(), *psutil.Process().parents()}
-        lineage = [ancestor for ancestor in (process, *process.parents()) if ancestor not in ours]
-        is_same = Answer.any(_runs(ancestor, command, env) for ancestor in lineage)
-        return Holder(process.pid, tree.name_of(process), is_same)
+        return (
+            Holder(process.pid, tree.name_of(process), own is not None and own.holds(process)) if process else Holder()
+        )
     except psutil.Error:
         return Holder()
 
 
-def find_duplicate(command: Sequence[str], env: Mapping[str, str], own: tree.ProcessTree) -> Holder | None:
-    """Finds another run of this command. A port's holder may be on another host while its launcher is here."""
-    ours = {psutil.Process(), *psutil.Process().parents()}
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            is_duplicate = process not in ours and _runs(process, command, env) is Answer.YES and not own.holds(process)
-            if is_duplicate and process.environ().get("SLURM_JOB_ID") == env.get("SLURM_JOB_ID"):
-                return Holder(process.pid, tree.name_of(process), Answer.YES)
-    return None
-
-
-def _runs(process: psutil.Process, command: Sequence[str], env: Mapping[str, str]) -> Answer:
-    """Whether it is this command, in this folder, on the same GPUs."""
-    try:
-        # An interpreter comes before a script such as torchrun, so compare from the end.
-        theirs = process.cmdline()[-len(command) :]
-        if not theirs or theirs[1:] != list(command[1:]) or _unversioned(theirs[0]) != _unversioned(command[0]):
-            return Answer.NO
-        their_env = process.environ()
-        gpus = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
-        has_same_gpus = all(their_env.get(name) == env.get(name) for name in gpus)
-        return Answer.of(has_same_gpus and os.path.samefile(process.cwd(), "."))
-    except (psutil.Error, OSError):
-        return Answer.UNKNOWN
-
-
-def _unversioned(program: str) -> str:
-    return re.sub(r"[\d.]+$", "", program_name(program))
+def is_serving(own: tree.ProcessTree) -> bool:
+    """Whether a process of the command listens on a port, as a web UI does."""
+    for process in own.refresh():
+        with contextlib.suppress(psutil.Error, OSError):
+            if any(connection.status == psutil.CONN_LISTEN for connection in process.net_connections("tcp")):
+                return True
+    return False

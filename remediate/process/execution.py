@@ -11,6 +11,7 @@ import psutil
 
 from .limits import raised
 from .pause import PauseWatch
+from .script_group import ScriptGroup
 from .streams import open_streams
 from .tree import ProcessTree
 
@@ -39,12 +40,13 @@ class Execution:
         on_exit: Callable[[], None],
     ) -> None:
         self.streams = open_streams(log, watched_signals)
+        self._group: ScriptGroup | None = None
         try:
             with raised(limits):
                 self._process, self.tree = self._start(command, {**env, **self.streams.variables}, marker)
         except OSError as error:
             self.streams.started()
-            self.streams.close()
+            self.close()
             raise _explain(command[0], error) from None
         self.streams.started()
         self.pid = self._process.pid
@@ -69,10 +71,20 @@ class Execution:
     else:
 
         def _start(self, command: Sequence[str], env: Mapping[str, str], marker: str) -> _Started:
-            process = self._spawn(command, env)
-            return process, ProcessTree(process.pid, (marker, env[marker]))
+            self._group = ScriptGroup() if ScriptGroup.is_needed(command) else None
+            process = self._spawn(command, env, prepare=self._group.create_in_child if self._group else None)
+            tree = ProcessTree(process.pid, (marker, env[marker]))
+            if self._group is not None:
+                self._group.pass_signals_to(tree)
+            return process, tree
 
-    def _spawn(self, command: Sequence[str], env: Mapping[str, str], creationflags: int = 0) -> subprocess.Popen[bytes]:
+    def _spawn(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        creationflags: int = 0,
+        prepare: Callable[[], None] | None = None,
+    ) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             command,
             env=env,
@@ -80,6 +92,7 @@ class Execution:
             stderr=self.streams.stderr,
             close_fds=False,  # Descriptors that we were given, as by `<(...)` or make, are meant for the job.
             creationflags=creationflags,
+            preexec_fn=prepare,
         )
 
     def _await_exit(self, on_exit: Callable[[], None]) -> None:
@@ -90,6 +103,11 @@ class Execution:
     def exit_code(self) -> int | None:
         """Negative for a signal (never on Windows), and None while the command runs."""
         return self._process.returncode
+
+    def close(self) -> None:
+        if self._group is not None:
+            self._group.close()
+        self.streams.close()
 
     def terminate(self) -> None:
         self._process.terminate()

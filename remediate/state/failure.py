@@ -30,6 +30,7 @@ def failed_attempt(state: RunState, job: Job | None, now: float) -> FailedAttemp
         options=state.options,
         cwd=state.start.cwd,
         job=_describe_job(state, job),
+        log_start=state.place_in_logs(job)[1],
         is_out_of_reach=launcher_out_of_reach(state, job) is not None,
         exit_code=code,
         stop_diagnosis=stop.diagnosis if stop else stop_diagnosis,
@@ -41,7 +42,7 @@ def failed_attempt(state: RunState, job: Job | None, now: float) -> FailedAttemp
         bind_error=bind.error if bind else "",
         bind_host=bind_host,
         failed_at=(job.failed_at if job else None) or now,
-        has_trained=job is not None and job.steps > 0,
+        has_trained=job is not None and (job.steps > 0 or state.output.checkpoint is not None),
     )
 
 

@@ -4,13 +4,16 @@ from functools import singledispatch
 
 from ..hook._ddp_watch_hook.events import Event, ProcessEvent
 from ..model import actions, observations
-from ..model.findings import FailurePoint
+from ..model.findings import FailurePoint, Occasion
+from .jobs import Failure
 from .processes import Ending, EndingKind, Life
 from .reports import count_steps, fold_report
-from .run import AttemptStage, Failure, OpenAttempt, RunState
+from .results import summarise_finished
+from .run import Deferral, OpenAttempt, RunState
 
 _MAX_FORGETTABLE = 1000
 _MAX_SAMPLES = 8
+_MAX_DIAGNOSED = 8
 
 
 def fold(state: RunState, event: Event) -> None:
@@ -20,6 +23,10 @@ def fold(state: RunState, event: Event) -> None:
         return
     if isinstance(event, actions.Action):
         state.attempt.done.add(type(event))
+    if isinstance(event, actions.AboutFailure) and (failure := state.failure_of(event.job)):
+        failure.done.add(type(event))
+        is_told = isinstance(event, actions.TellBlocker | actions.TellDeferredFix)
+        failure.was_told |= is_told and state.exit is None and not state.is_batch_file_paused
     if isinstance(event, actions.Request):
         state.request = event
     elif isinstance(event, observations.Reply):
@@ -57,11 +64,11 @@ def _process_gone(event: observations.ProcessGone, state: RunState) -> None:
     process = state.processes.get(event.pid)
     if process is None or process.is_gone:
         return
-    kind = EndingKind.STOPPED if process.life is Life.STOPPING else EndingKind.UNSEEN
-    process.ending = process.ending or Ending(event.time, kind)
+    if process.ending is None:
+        process.end(Ending(event.time, EndingKind.STOPPED if process.life is Life.STOPPING else EndingKind.UNSEEN))
     process.life, process.gone_at = Life.GONE, event.time
     if state.table.job_of(process) is not None:
-        state.table.summarise_finished()
+        summarise_finished(state, event.time)
     if len(state.processes) > _MAX_FORGETTABLE:
         _forget_old_processes(state)
 
@@ -72,6 +79,7 @@ def _forget_old_processes(state: RunState) -> None:
     past = [pid for pid, process in state.processes.items() if process.is_gone and process not in needed]
     for pid in past[: -_MAX_FORGETTABLE // 2]:
         del state.processes[pid]
+        state.table.children.pop(pid, None)
 
 
 @_apply.register
@@ -127,6 +135,22 @@ def _join_probed(event: observations.JoinProbed, state: RunState) -> None:
 def _stacks_sampled(event: observations.StacksSampled, state: RunState) -> None:
     if job := state.table.find(event.job):
         job.samples = [*job.samples, event][-_MAX_SAMPLES:]
+
+
+@_apply.register
+def _parents_probed(event: observations.ParentsProbed, state: RunState) -> None:
+    if job := state.table.find(event.job):
+        job.parents = event
+
+
+@_apply.register
+def _files_checked(event: observations.FilesChecked, state: RunState) -> None:
+    state.output.checked = event
+
+
+@_apply.register
+def _resume(event: actions.Resume, state: RunState) -> None:
+    _set_life(state, event.pids, Life.RUNNING)
 
 
 @_apply.register
@@ -189,9 +213,18 @@ def _log_diagnosed(event: observations.LogDiagnosed, state: RunState) -> None:
 
 @_apply.register
 def _investigated(event: observations.Investigated, state: RunState) -> None:
-    state.attempt.failure = Failure(state.table.find(event.job), event.occasion, event.findings)
-    # The narrator leaves out what it has said already, and the new findings may say more.
-    state.attempt.done -= {actions.TellFailure, actions.TellBlocker}
+    job, earlier = state.table.find(event.job), state.failure_of(event.job)
+    failure = Failure(job, event.occasion, event.findings, *state.place_in_logs(job))
+    if earlier is not None:
+        failure.deferred_fix, failure.was_told = earlier.deferred_fix, earlier.was_told
+    if job is None:
+        state.failure_without_job = failure
+    else:
+        job.failure = failure
+    if event.occasion is Occasion.COMMAND_EXITED:
+        state.attempt.failure = failure
+    if failure.log == state.log:
+        state.diagnosed = [*state.diagnosed, event][-_MAX_DIAGNOSED:]
 
 
 @_apply.register
@@ -214,21 +247,27 @@ def _fixes_tried(event: observations.FixesTried, state: RunState) -> None:
 
 @_apply.register
 def _defer_fix(event: actions.DeferFix, state: RunState) -> None:
-    state.attempt.deferred_fix = event.fix
+    failure, earlier = state.failure_of(event.job), state.deferrals.get(event.names[0])
+    if failure is not None:
+        failure.deferred_fix = event.fix
+        kept = [fix for fix in earlier.fixes if fix.id != event.fix.id] if earlier else []
+        state.deferrals[event.names[0]] = Deferral(event.names, [*kept, event.fix], failure)
 
 
 @_apply.register
 def _close_log(event: actions.CloseLog, state: RunState) -> None:
-    state.attempt.stage = AttemptStage.REPORTED
+    state.log, state.diagnosed = state.attempt.number + 1, []
 
 
 @_apply.register
 def _begin_attempt(event: actions.BeginAttempt, state: RunState) -> None:
-    attempt = state.attempt
-    state.close_attempt(event.exit_code, attempt.failure.findings.diagnosis if attempt.failure else None)
-    launch = attempt.launch.with_fix(attempt.deferred_fix) if attempt.deferred_fix else attempt.launch
-    earlier = frozenset(job.id for job in state.table.jobs) - set(event.jobs)
-    state.attempt = OpenAttempt(attempt.number + 1, launch, failure_point(state, event.time), earlier)
+    attempt, failed, rerun = state.attempt, state.table.find(event.failed), state.table.find(event.job)
+    assert failed is not None and failed.failure is not None and failed.failure.deferred_fix is not None
+    state.close_attempt(event.exit_code, failed.failure.findings.diagnosis)
+    state.table.jobs.remove(failed)  # The two are runs of one job.
+    earlier = frozenset(job.id for job in state.table.jobs if job is not rerun)
+    launch = attempt.launch.with_fix(failed.failure.deferred_fix)
+    state.attempt = OpenAttempt(attempt.number + 1, launch, failed.failure_point(event.time), earlier, rerun)
 
 
 @_apply.register

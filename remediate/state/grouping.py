@@ -4,8 +4,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .jobs import FinishedJobs, Job, JobKind, JobStage
-from .processes import JoinStage, TrackedProcess
+from .jobs import Job, JobKind, JobStage
+from .processes import JoinStage, Life, TrackedProcess
 
 _SIBLING_SECONDS = 1.0
 _LOADING_SECONDS = 15.0  # By then, ranks that were started together have all loaded torch.
@@ -26,11 +26,10 @@ def _replaces(process: TrackedProcess, rank: TrackedProcess) -> bool:
 
 
 class JobTable:
-    """A command's jobs, oldest first. Those that ended well, and no longer matter, shrink into `finished`."""
+    """A command's jobs, oldest first."""
 
     def __init__(self) -> None:
         self.jobs: list[Job] = []
-        self.finished = FinishedJobs()
         self.children: dict[int, set[int]] = defaultdict(set)
         self._next_id = 1
 
@@ -66,7 +65,10 @@ class JobTable:
     def add_rank(self, process: TrackedProcess, meeting_place: str, world_size: int | None, now: float) -> None:
         self._remove_rank(process)
         self._drop_failed_helpers(process)
-        job = self._launched_job(process, world_size, now) or self._job_with_room(process, meeting_place, world_size)
+        job = self._launched_job(process, world_size, now) or self._take_failed_place(
+            process, meeting_place, world_size
+        )
+        job = job or self._job_with_room(process, meeting_place, world_size)
         job = job or self._add(JobKind.GROUP, now, world_size, meeting_place)
         job.ranks.append(process)
         if process.host is not None:  # No launcher belongs to such a job, so only its ranks show a restart.
@@ -105,8 +107,11 @@ class JobTable:
     def add_early_failure(self, process: TrackedProcess, now: float) -> None:
         """Counts a worker that failed before it joined as a job, unless it only served a job that is running."""
         is_one_running = any(job.ranks and job.stage is JobStage.ACTIVE for job in self.jobs)
-        if self._launched_by_parent_of(process) is None and not is_one_running:
-            self._add(JobKind.EARLY_FAILURE, now, None).ranks.append(process)
+        if self._launched_by_parent_of(process) is not None or is_one_running:
+            return
+        last = self.jobs[-1] if self.jobs and self.jobs[-1].kind is JobKind.EARLY_FAILURE else None
+        is_sibling = last is not None and last.ranks[0].ppid == process.ppid and not last.ranks[0].ended_before(process)
+        (last if last and is_sibling else self._add(JobKind.EARLY_FAILURE, now, None)).ranks.append(process)
 
     def _drop_failed_helpers(self, process: TrackedProcess) -> None:
         """Forgets the failed children of a program that goes on to train, since it has dealt with them."""
@@ -134,18 +139,6 @@ class JobTable:
         has_waited = rank.membership.stage is JoinStage.JOINING and now - rank.membership.since > _LOADING_SECONDS
         return has_waited and rank.ending is None and len(self.children.get(rank.ppid, ())) == job.world_size
 
-    def summarise_finished(self) -> None:
-        """Shrinks each job that ended well, once a later one that stands at least as well for the command has too."""
-        finished = [
-            job
-            for job in self.jobs
-            if job.stage is JobStage.ENDED and job.is_complete and all(rank.left_on_purpose for rank in job.ranks)
-        ]
-        for position, job in enumerate(finished):
-            if any(later.standing >= job.standing for later in finished[position + 1 :]):
-                self.finished.add(job)
-                self.jobs.remove(job)
-
     def _launched_job(self, process: TrackedProcess, world_size: int | None, now: float) -> Job | None:
         job = self._launched_by_parent_of(process)
         if job is None or job.launcher is None or (job.nodes == 1 and job.world_size != world_size):
@@ -158,6 +151,19 @@ class JobTable:
             job.restarts_left -= _restarts(process)  # The earlier ranks failed before they joined.
         job.world_size = world_size
         return job
+
+    def _take_failed_place(self, process: TrackedProcess, meeting_place: str, world_size: int | None) -> Job | None:
+        """Returns the job in which this process replaces a rank that failed, while the others still wait to join."""
+        for job in reversed(self.jobs):
+            is_same_group = (job.kind, job.meeting_place, job.world_size) == (JobKind.GROUP, meeting_place, world_size)
+            waiting = [rank for rank in job.running_ranks if rank.is_blocked_in_join and rank.life is not Life.STOPPING]
+            if not is_same_group or not waiting or job.stop is not None or process.host is not None:
+                continue
+            for rank in job.ranks:
+                if rank.rank in (process.rank, None) and rank.ended_before(process) and not rank.has_joined:
+                    job.ranks.remove(rank)
+                    return job
+        return None
 
     def _job_with_room(self, process: TrackedProcess, meeting_place: str, world_size: int | None) -> Job | None:
         def has_room(job: Job) -> bool:

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from enum import Enum
 
-from ..model.actions import StopJob
+from ddp_watch.signatures.causes import CAUSES, NONE
+
+from ..model.actions import Action, StopJob
 from ..model.answer import Answer
-from ..model.findings import FailurePoint
-from ..model.observations import JoinProbed, StacksSampled
-from .processes import TrackedProcess
+from ..model.findings import FailurePoint, Findings, Occasion
+from ..model.fix import Fix
+from ..model.observations import JoinProbed, ParentsProbed, StacksSampled
+from .processes import EndingKind, TrackedProcess
 
 
 class JobKind(Enum):
@@ -27,6 +30,30 @@ class JobStage(Enum):
     ENDED = "ended"
 
 
+@dataclass
+class Failure:
+    """An investigated failure. `job` is None where no rank was seen to fail. `done` are the actions taken on it."""
+
+    job: "Job | None"
+    occasion: Occasion
+    findings: Findings
+    log: int  # The attempt whose log holds it.
+    log_start: int
+    deferred_fix: Fix | None = None
+    was_told: bool = False  # The user was told of it while the command kept running.
+    done: set[type[Action]] = field(default_factory=set)
+
+    @property
+    def job_id(self) -> int | None:
+        return self.job.id if self.job else None
+
+    @property
+    def is_secondary(self) -> bool:
+        """Whether ranks only complained of a peer that had left on purpose, which is no failure."""
+        cause = self.findings.diagnosis.cause
+        return self.job is not None and self.job.was_abandoned and (CAUSES[cause].is_secondary or cause == NONE)
+
+
 @dataclass(eq=False)
 class Job:
     """`meeting_place` tells it from other jobs of the same size, as by its port."""
@@ -44,7 +71,9 @@ class Job:
     culprit: TrackedProcess | None = None  # The process that `stop` is about.
     probed_at: float = 0.0  # When its join was last asked to be probed.
     probe: JoinProbed | None = None
-    samples: list[StacksSampled] = field(default_factory=list)  # The latest, since its last step.
+    samples: list[StacksSampled] = field(default_factory=list)  # The latest few.
+    parents: ParentsProbed | None = None
+    failure: Failure | None = None
 
     @property
     def stage(self) -> JobStage:
@@ -85,9 +114,20 @@ class Job:
         return max((rank.steps for rank in self.ranks), default=0)
 
     @property
-    def has_trained(self) -> bool:
-        """Whether it did work that a second run of the command would repeat. A lone forward pass is only a trial."""
-        return self.steps > 0 or (self.is_distributed and self.has_computed)
+    def main_process(self) -> TrackedProcess:
+        """The process whose command stands for the job's."""
+        return self.launcher or min(self.ranks, key=lambda rank: rank.rank or 0)
+
+    def has_same_command(self, other: "Job") -> bool:
+        """Compares every process's, because a launcher of the user's own gives each rank its own arguments."""
+        ours, theirs = ([job.launcher] if job.launcher else job.ranks for job in (self, other))
+        return any(
+            (a.program.command, a.program.cwd) == (b.program.command, b.program.cwd) for a in ours for b in theirs
+        )
+
+    @property
+    def started(self) -> float:
+        return min(process.started for process in self.processes)
 
     @property
     def standing(self) -> tuple[bool, bool, bool]:
@@ -101,9 +141,9 @@ class Job:
 
     @property
     def moved_at(self) -> float:
-        """When a rank last took a step, or got further in joining."""
+        """When a rank last took a step, reported other work, or got further in joining."""
         times = [rank.work.stepped_at for rank in self.ranks if rank.work]
-        return max([self.since, *times, *(rank.membership.since for rank in self.ranks)])
+        return max([self.since, *times, *(max(rank.membership.since, rank.active_at) for rank in self.ranks)])
 
     @property
     def is_over(self) -> bool:
@@ -131,29 +171,21 @@ class Job:
 
     @property
     def was_abandoned(self) -> bool:
-        """Whether a rank left on purpose before the first failure, which may then be only a secondary failure."""
+        """Whether a rank left, or was ended by the command, before the first failure. That may then be secondary."""
         failure = self.first_failure
         if failure is None or self.stop is not None:
             return False
-        return any(rank.left_on_purpose and rank.ended_at <= failure.ended_at for rank in self.ranks)
+        earlier = [rank for rank in self.ranks if rank.ended_at <= failure.ended_at]
+        # A launcher ends its ranks because of a failure, and only then fails itself.
+        was_ended = failure is not self.launcher and any(
+            r.ending and r.ending.kind is EndingKind.TERMINATED for r in earlier
+        )
+        return was_ended or any(rank.left_on_purpose for rank in earlier)
 
     @property
     def launcher_may_restart(self) -> bool:
         return self.restarts_left > 0 and self.launcher is not None and not self.launcher.is_gone
 
     def failure_point(self, now: float) -> FailurePoint:
-        return FailurePoint(self.steps, max((rank.seconds_computing(now) for rank in self.ranks), default=0.0))
-
-
-@dataclass
-class FinishedJobs:
-    """The summary that is kept of jobs which ended well."""
-
-    count: int = 0
-    any_computed: bool = False
-    any_trained: bool = False
-
-    def add(self, job: Job) -> None:
-        self.count += 1
-        self.any_computed |= job.has_computed
-        self.any_trained |= job.has_trained
+        seconds = max((rank.seconds_computing(now) for rank in self.ranks), default=0.0)
+        return FailurePoint(self.steps, seconds, had_job=True)

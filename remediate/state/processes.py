@@ -19,7 +19,8 @@ class Life(Enum):
 
 
 class EndingKind(Enum):
-    CHOSEN = "chosen"  # The program, or its parent, asked for this exit.
+    CHOSEN = "chosen"  # The program asked for this exit.
+    TERMINATED = "terminated"  # By a signal from another process of the command.
     RAISED = "raised"
     CRASHED = "crashed"  # Only its parent saw it end, by a signal or with a code other than 0.
     STOPPED = "stopped"  # By us.
@@ -42,6 +43,14 @@ class Ending:
     @property
     def was_reported(self) -> bool:
         return self.kind not in (EndingKind.STOPPED, EndingKind.UNSEEN)
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A signal that the command sent to a process. It explains an ending that comes before `until`."""
+
+    time: float
+    until: float
 
 
 class StoreStage(Enum):
@@ -98,6 +107,8 @@ class Program:
     """What a process runs. `env` is its latest environment, and `frames` are the user's lines that made its group."""
 
     argv: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)  # A forked process has its parent's.
+    is_forked: bool = False
     cwd: str = ""
     python: str = ""
     torch_file: str = ""
@@ -145,7 +156,8 @@ class TrackedProcess:
     working_since: float | None = None  # When it first joined a group or computed.
     work: Work | None = None
     capture: Capturing | None = None
-    checkpoint: str | None = None  # The first that it saved. The path is empty where it saved to a buffer.
+    active_at: float = 0.0  # When its latest heartbeat arrived.
+    signal: Signal | None = None
     ending: Ending | None = None
     gone_at: float | None = None
 
@@ -222,12 +234,28 @@ class TrackedProcess:
 
     @property
     def failed(self) -> Answer:
-        if self.ending is None or self.ending.kind is EndingKind.STOPPED or self.left_on_purpose:
+        if (
+            self.ending is None
+            or self.ending.kind in (EndingKind.STOPPED, EndingKind.TERMINATED)
+            or self.left_on_purpose
+        ):
             return Answer.NO
         # Pools and servers kill workers that have done their work, so vanishing after computing proves nothing.
         if self.ending.kind is EndingKind.UNSEEN and self.has_computed:
             return Answer.UNKNOWN
         return Answer.YES
+
+    def end(self, ending: Ending) -> None:
+        """Records how it ended. An exit that follows a signal from the command is the command's own doing."""
+        is_signalled = self.signal is not None and self.signal.time <= ending.time <= self.signal.until
+        if (
+            self.signal
+            and is_signalled
+            and ending.code != 0
+            and ending.kind not in (EndingKind.RAISED, EndingKind.STOPPED)
+        ):
+            ending = Ending(self.signal.time, EndingKind.TERMINATED, ending.code)
+        self.ending = ending
 
     @property
     def ended_at(self) -> float:

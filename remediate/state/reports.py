@@ -5,12 +5,22 @@ from functools import singledispatch
 from ..hook._ddp_watch_hook import events
 from ..model.answer import Answer
 from ..model.topology import Rendezvous
-from .processes import Ending, EndingKind, JoinStage, StoreCall, StoreStage, TrackedProcess, Work
-from .run import RunState
+from .processes import Ending, EndingKind, JoinStage, Signal, StoreCall, StoreStage, TrackedProcess, Work
+from .run import RunState, WrittenFile
 
 _MAX_STORES = 8
+_MAX_FILES = 1000
 # Any Python can send these. One that only reports on its children may never load torch.
-_FROM_ANY_PROCESS = (events.ChildReaped, events.SettingApplied, events.HookFailed)
+_FROM_ANY_PROCESS = (
+    events.ChildReaped,
+    events.SignalSent,
+    events.FileWritten,
+    events.Saved,
+    events.SettingApplied,
+    events.HookFailed,
+)
+# For how long a signal explains an ending. A job may save for a while; a signal to a group may have missed it.
+_SIGNAL_SECONDS, _GROUP_SIGNAL_SECONDS = 120.0, 5.0
 
 
 def fold_report(state: RunState, event: events.ProcessEvent) -> None:
@@ -32,7 +42,9 @@ def fold_report(state: RunState, event: events.ProcessEvent) -> None:
     if isinstance(event, events.ProgramEvent):
         program, process.started = process.program, event.started
         program.argv, program.cwd, program.env = event.argv, event.cwd, event.env
-        program.python, program.torch_file = event.python, event.torch_file
+        program.python, program.torch_file, program.is_forked = event.python, event.torch_file, event.is_forked
+        parent = state.processes.get(process.ppid) if event.is_forked else None
+        program.command = parent.program.command if parent and parent.program.command else event.command
     _apply(event, process, state)
 
 
@@ -47,7 +59,12 @@ def _reach(process: TrackedProcess, stage: JoinStage, now: float) -> None:
 
 @singledispatch
 def _apply(event: events.ProcessEvent, process: TrackedProcess, state: RunState) -> None:
-    """A heartbeat or a redirection shows only that the process is alive."""
+    """A redirection matters only to those who read the log."""
+
+
+@_apply.register
+def _heartbeat(event: events.Heartbeat, process: TrackedProcess, state: RunState) -> None:
+    process.active_at = event.received
 
 
 @_apply.register
@@ -118,6 +135,8 @@ def _joining(event: events.Joining, process: TrackedProcess, state: RunState) ->
         place = f"store {process.stores[-1].port}" if process.stores else "store"
     else:
         place = event.method.partition("?")[0]
+    if place.startswith("file://"):
+        state.output.stores.add(place.removeprefix("file://"))
     if place == "env://":
         place = f"port {event.env.get('MASTER_PORT')}"
     state.table.add_rank(process, place, event.world_size, event.time)
@@ -137,6 +156,7 @@ def _group_initialised(event: events.GroupInitialised, process: TrackedProcess, 
 def _joined(event: events.Joined, process: TrackedProcess, state: RunState) -> None:
     _reach(process, JoinStage.JOINED, event.time)
     process.working_since = process.working_since or event.time
+    state.output.working_since = state.output.working_since or event.time
 
 
 @_apply.register
@@ -155,6 +175,8 @@ def _subgroup_failed(event: events.SubgroupFailed, process: TrackedProcess, stat
 def _computing(event: events.Computing, process: TrackedProcess, state: RunState) -> None:
     work = process.work = process.work or Work(event.time, event.received)
     process.working_since = process.working_since or event.time
+    state.output.working_since = state.output.working_since or event.time
+    state.output.computing_since = state.output.computing_since or event.time
     work.gpu, work.is_gpu_build = event.gpu or work.gpu, event.is_gpu_build
     if event.device not in work.devices:
         work.devices.append(event.device)
@@ -178,33 +200,62 @@ def _capturing(event: events.Capturing, process: TrackedProcess, state: RunState
 
 @_apply.register
 def _saved(event: events.Saved, process: TrackedProcess, state: RunState) -> None:
-    process.checkpoint = event.path
+    if state.output.checkpoint is None:
+        state.output.checkpoint = event.path
+
+
+@_apply.register
+def _file_written(event: events.FileWritten, process: TrackedProcess, state: RunState) -> None:
+    files = state.output.files
+    files.pop(event.path, None)
+    files[event.path] = WrittenFile(event.time, event.after_work, process)
+    if len(files) > _MAX_FILES:  # Any one of them is enough to block a relaunch.
+        del files[next(iter(files))]
+
+
+@_apply.register
+def _signal_sent(event: events.SignalSent, sender: TrackedProcess, state: RunState) -> None:
+    if event.target is None:
+        targets, seconds = [one for one in state.processes.values() if one.host == sender.host], _GROUP_SIGNAL_SECONDS
+    else:
+        pid = state.stubs.get(event.target, event.target)
+        state.table.children[sender.pid].add(pid)  # It may not have lived long enough to report.
+        targets, seconds = [state.processes[pid]] if pid in state.processes else [], _SIGNAL_SECONDS
+    for target in targets:
+        if target.ending is None:
+            since = target.signal.time if target.signal and event.time <= target.signal.until else event.time
+            target.signal = Signal(since, event.time + seconds)
 
 
 @_apply.register
 def _exited(event: events.Exited, process: TrackedProcess, state: RunState) -> None:
     kind = EndingKind.RAISED if event.raised else EndingKind.CHOSEN
-    process.ending = Ending(event.time, kind, event.code, event.exception)
+    process.end(Ending(event.time, kind, event.code, event.exception))
     process.program.is_worker = event.is_worker
     count_steps(process, event.steps, event.received)
     failed_in_own_store = any(call.stage is StoreStage.FAILED for call in process.stores)
-    if event.raised and state.table.job_of(process) is None and (event.is_worker or failed_in_own_store):
+    if not event.raised or state.table.job_of(process) is not None:
+        return
+    program = process.program
+    if event.is_worker or failed_in_own_store:
         state.table.add_early_failure(process, event.time)
+    elif not (program.is_forked or process.ppid in state.processes or process.pid in state.table.children):
+        if program.argv[:1] == ["-c"]:  # That is how scripts test whether something can be imported.
+            return
+        state.failed_scripts.append(process)
 
 
 @_apply.register
 def _child_reaped(event: events.ChildReaped, parent: TrackedProcess, state: RunState) -> None:
-    pid = state.stubs.get(event.child, event.child)
-    if event.was_signalled:
-        state.table.children[parent.pid].add(pid)
-    child = state.processes.get(pid)
+    child = state.processes.get(state.stubs.get(event.child, event.child))
     if child is None:
         return
     ending = child.ending or Ending(event.time, EndingKind.UNSEEN)
     if ending.kind is EndingKind.STOPPED or (ending.was_reported and ending.code is not None):
         return
-    kind = ending.kind if ending.was_reported else EndingKind.CHOSEN if event.was_signalled else EndingKind.CRASHED
-    child.ending = Ending(ending.time, kind, event.code, ending.exception)
+    child.end(
+        Ending(ending.time, ending.kind if ending.was_reported else EndingKind.CRASHED, event.code, ending.exception)
+    )
 
 
 @_apply.register

@@ -1,31 +1,17 @@
 """The state of one start of the command. It holds several attempts where the command starts a job again itself."""
 
 from dataclasses import dataclass, field
-from enum import Enum
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 
 from ..command.launchers import find_remote_launcher
 from ..model import actions, observations
-from ..model.findings import FailurePoint, Findings, Occasion
+from ..model.findings import FailurePoint
 from ..model.fix import Fix, Launch
+from ..model.report import JobResult
 from .grouping import JobTable
-from .jobs import Job
+from .jobs import Failure, Job
 from .processes import TrackedProcess
-
-
-class AttemptStage(Enum):
-    RUNNING = "running"
-    REPORTED = "reported"  # Its job has failed and we have said so, but the command keeps running.
-
-
-@dataclass
-class Failure:
-    """An investigated failure. `job` is None where no rank was seen to fail."""
-
-    job: Job | None
-    occasion: Occasion
-    findings: Findings
 
 
 @dataclass
@@ -36,9 +22,8 @@ class OpenAttempt:
     launch: Launch
     previous_failure: FailurePoint
     earlier_jobs: frozenset[int] = frozenset()
-    stage: AttemptStage = AttemptStage.RUNNING
-    failure: Failure | None = None
-    deferred_fix: Fix | None = None
+    rerun: Job | None = None  # The job that a running command started again, which began this attempt.
+    failure: Failure | None = None  # The one that was investigated when the command exited.
     driver: observations.DriverSeen | None = None
     log_diagnosis: Diagnosis | None = None
     done: set[type[actions.Action]] = field(default_factory=set)
@@ -62,6 +47,42 @@ class Peers:
     votes: observations.VotesCounted | None = None
 
 
+@dataclass
+class FinishedJobs:
+    """What is kept of the jobs that no longer matter to any decision: each one's result, by its start."""
+
+    results: list[tuple[float, JobResult]] = field(default_factory=list)
+    any_worked: bool = False
+
+
+@dataclass
+class Deferral:
+    """The fixes that wait for the next run of one script, and the latest failure that led to them."""
+
+    names: list[str]
+    fixes: list[Fix]
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class WrittenFile:
+    time: float
+    after_work: bool
+    writer: TrackedProcess
+
+
+@dataclass
+class Output:
+    """What the command is known to have made. `working_since` is the first join or computation, of any process."""
+
+    checkpoint: str | None = None  # The first. Its path is empty where it went to a buffer.
+    files: dict[str, WrittenFile] = field(default_factory=dict)
+    stores: set[str] = field(default_factory=set)  # The files through which ranks met.
+    working_since: float | None = None
+    computing_since: float | None = None
+    checked: observations.FilesChecked | None = None
+
+
 class RunState:
     """Everything that the policy may know. Only `fold` changes it."""
 
@@ -76,6 +97,9 @@ class RunState:
         self.processes: dict[int, TrackedProcess] = {}
         self.stubs: dict[int, int] = {}  # On Windows, the Python behind each stub that started one.
         self.table = JobTable()
+        self.finished = FinishedJobs()
+        self.failed_scripts: list[TrackedProcess] = []  # They raised before they could be seen as a job.
+        self.output = Output()
         self.unhooked: dict[int, str] = {}  # The interpreters of processes that loaded torch and sent no report.
         self.remote_program: str | None = None
         self.applied_settings: set[str] = set()
@@ -87,6 +111,10 @@ class RunState:
         self.output_at = self.report_at = start.time
         self.is_batch_file_paused = False
 
+        self.log = start.attempt  # The attempt whose log is being written.
+        self.diagnosed: list[observations.Investigated] = []  # The latest few in that log.
+        self.failure_without_job: Failure | None = None
+        self.deferrals: dict[str, Deferral] = {}  # By script.
         self.request: actions.Request | None = None  # The one that has no reply yet.
         self.command_stop: actions.StopCommand | None = None
         self.survivors: list[int] = []
@@ -105,13 +133,36 @@ class RunState:
 
     @property
     def failed_job(self) -> Job | None:
-        """The first job that failed by its own reports, else the one that a failed command ended in."""
+        """The job that a failure of the command is down to.
+
+        A job after which the command went on to another has been dealt with. Of the rest, it is the one that stands
+        best for the command, or else the last, if that did not end well.
+        """
         jobs = self.jobs
-        reported = next((job for job in jobs if job.failed_at is not None), None)
-        if reported is not None or self.exit is None or self.exit.code == 0 or not jobs:
-            return reported
+        failed = [
+            job
+            for job in jobs
+            if job.failed_at is not None
+            and not any(other.started > job.failed_at and other.standing >= job.standing for other in jobs)
+        ]
+        if failed:
+            return max(failed, key=lambda job: (job.standing, -(job.failed_at or 0)))
+        if self.exit is None or self.exit.code == 0 or not jobs:
+            return None
         ended_well = all(process.ending is not None and process.ending.code == 0 for process in jobs[-1].processes)
         return None if ended_well and jobs[-1].has_computed else jobs[-1]
+
+    def failure_of(self, job_id: int | None) -> Failure | None:
+        job = self.table.find(job_id)
+        return job.failure if job else self.failure_without_job
+
+    def place_in_logs(self, job: Job | None) -> tuple[int, int]:
+        """Returns the attempt whose log holds the job's failure, and the offset before which other failures lie."""
+        if job is not None and job.failure is not None:
+            return job.failure.log, job.failure.log_start
+        failed_at = (job.failed_at if job else None) or float("inf")
+        earlier = (one.log_size for one in self.diagnosed if one.job is not None and one.time < failed_at)
+        return self.log, max(earlier, default=0)
 
     @property
     def last_to_fail(self) -> TrackedProcess | None:

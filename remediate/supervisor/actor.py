@@ -8,19 +8,24 @@ import logging
 import queue
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import singledispatchmethod
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
 
 from ..hook._ddp_watch_hook.events import Event
+from ..hook._ddp_watch_hook.settings import DeferredFix
 from ..model import actions, observations
 from ..model.facts import FailedAttempt
+from ..model.fix import Launch
 from ..model.listener import Listener
+from ..model.wording import counted
 from ..process.clock import Clock
-from ..state.jobs import Job
+from ..state.jobs import Failure, Job
 from ..state.processes import Life
-from ..state.run import Failure, RunState
+from ..state.run import RunState
 from .run_folder import RunFolder
 from .running_command import RunningCommand
 
@@ -52,11 +57,11 @@ class Actor:
         if self._nodes is not None and self._state.exit is None:
             yield from self._nodes.poll()
 
-    def stop_suspended(self) -> None:
-        self._command.stop(pid for pid, process in self._state.processes.items() if process.life is Life.SUSPENDED)
+    def resume_suspended(self) -> None:
+        self._command.resume(pid for pid, process in self._state.processes.items() if process.life is Life.SUSPENDED)
 
     def close(self) -> None:
-        self.stop_suspended()
+        self.resume_suspended()
         if self._nodes is not None:
             self._nodes.close()
         self._command.close()
@@ -93,14 +98,15 @@ class Actor:
 
     @perform.register
     def _tell_verification(self, action: actions.TellVerification) -> None:
-        if action.verification.status == "verified":
-            self.speak().verified(action.verification)
-        else:
-            self.speak().unverified(action.verification)
+        self.speak().verified(action.verification)
+
+    @perform.register
+    def _tell_doubt(self, action: actions.TellDoubt) -> None:
+        self.speak().unverified(action.verification)
 
     @perform.register
     def _tell_failure(self, action: actions.TellFailure) -> None:
-        self.speak().failed(self._state.attempt.number, action.diagnosis)
+        self.speak().failed(action.subject, action.diagnosis)
 
     @perform.register
     def _tell_blocker(self, action: actions.TellBlocker) -> None:
@@ -108,7 +114,7 @@ class Actor:
 
     @perform.register
     def _tell_deferred_fix(self, action: actions.TellDeferredFix) -> None:
-        self.speak().deferred(action.fix)
+        self.speak().deferred(action.fix, action.script, action.has_web_ui)
 
     @perform.register
     def _probe_join(self, action: actions.ProbeJoin) -> None:
@@ -130,7 +136,22 @@ class Actor:
         from ..tracking.stacks import sample_stacks
 
         willing = [pid for pid in action.pids if self._state.processes[pid].program.answers_for_stack]
-        return sample_stacks(action.job, self._command.processes(willing), self._command.channel)
+        return sample_stacks(action.job, self._command.processes(action.pids), willing, self._command.channel)
+
+    @perform.register
+    def _probe_parents(self, action: actions.ProbeParents) -> observations.Reply:
+        from ..tracking.parents import parents_only_wait
+
+        command, failed = self._command, self._state.processes[action.failed]
+        peers = list(command.processes(action.peers).values())
+        answer = parents_only_wait(failed, peers, self._state, command.execution.tree, command.channel)
+        return observations.ParentsProbed(job=action.job, only_wait=answer)
+
+    @perform.register
+    def _check_files(self, action: actions.CheckFiles) -> observations.Reply:
+        from ..probes.files import check_files
+
+        return check_files(action, self._state.output.stores, self._state.options.home, self._clock)
 
     @perform.register
     def _ask_driver(self, action: actions.AskDriver) -> observations.Reply:
@@ -149,11 +170,16 @@ class Actor:
     @perform.register
     def _investigate(self, action: actions.Investigate) -> observations.Reply:
         from ..planning.findings import investigate
+        from ..probes.ports import is_serving
 
         self._command.flush_log()
-        attempt = self._failed_attempt(self._state.table.find(action.job))
-        findings = investigate(attempt, self._command.log, self._command.execution.tree)
-        return observations.Investigated(job=action.job, occasion=action.occasion, findings=findings)
+        job, own = self._state.table.find(action.job), self._command.execution.tree
+        log = Path(self._folder.log(self._state.place_in_logs(job)[0]) or self._command.log)
+        size = log.stat().st_size if log.is_file() else 0
+        findings = investigate(self._failed_attempt(job), log, own)
+        if findings.fix is not None and self._state.exit is None:
+            findings = replace(findings, has_web_ui=is_serving(own))
+        return observations.Investigated(job=action.job, occasion=action.occasion, findings=findings, log_size=size)
 
     @perform.register
     def _try_fixes(self, action: actions.TryFixes) -> observations.Reply:
@@ -186,6 +212,10 @@ class Actor:
                 process.suspend()
 
     @perform.register
+    def _resume(self, action: actions.Resume) -> None:
+        self._command.resume(action.pids)
+
+    @perform.register
     def _stop_processes(self, action: actions.StopProcesses) -> None:
         self.speak().note(action.announcement)
         self._command.stop(action.pids)
@@ -197,12 +227,20 @@ class Actor:
 
     @perform.register
     def _clear_leftovers(self, action: actions.ClearLeftovers) -> observations.Reply:
-        return observations.LeftoversCleared(survivors=[one.pid for one in self._command.execution.tree.clear()])
+        tree = self._command.execution.tree
+        if leftovers := tree.members():
+            self.speak().note(f"stopping {counted(len(leftovers), 'leftover process')} of the failed attempt")
+        return observations.LeftoversCleared(survivors=[one.pid for one in tree.clear()])
 
     @perform.register
     def _defer_fix(self, action: actions.DeferFix) -> None:
-        launch = self._state.attempt.launch.with_fix(action.fix)
-        self._command.channel.publish({**launch.hook_settings, "armed_env": launch.env_changes})
+        deferrals = [(one.names, Launch((), tuple(one.fixes))) for one in self._state.deferrals.values()]
+        self._command.defer(
+            [
+                DeferredFix(names=names, settings=dict(fixes.hook_settings), env=fixes.env_changes)
+                for names, fixes in deferrals
+            ]
+        )
 
     @perform.register
     def _close_log(self, action: actions.CloseLog) -> None:

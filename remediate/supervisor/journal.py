@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from ..hook._ddp_watch_hook.events import Event
-from ..model.observations import OutputSeen, StepsCounted
+from ..model.observations import EventsLost, OutputSeen, StepsCounted
 
 _MAX_BUFFERED = 500
 _MAX_BYTES = 64 << 20
@@ -21,6 +21,7 @@ class Journal:
         self._buffer: list[Event] = []
         self._progress: dict[int | None, Event] = {}
         self._entries = self._bytes = 0
+        self._is_cut = False
 
     def add(self, event: Event) -> bool:
         """Returns False for a sign of progress, of which only the latest before another event is kept.
@@ -39,8 +40,11 @@ class Journal:
     def flush(self) -> None:
         events, first = self._buffer, self._entries
         self._buffer, self._entries = [], first + len(events)
-        if self._bytes >= _MAX_BYTES:
+        if self._is_cut:
             return
+        if self._bytes >= _MAX_BYTES and events:
+            self._is_cut = True
+            events = [EventsLost(time=events[0].time, reason="the journal grew too long, and ends here")]
         try:
             from ..model.journal import format_entry  # Late, because a short healthy run writes no journal.
 

@@ -15,7 +15,7 @@ from ..model.fix import Launch
 from ..model.listener import Listener
 from ..model.observations import CommandStarted
 from ..model.options import Options
-from ..model.report import Attempt, Outcome, Report, Verification
+from ..model.report import Attempt, JobResult, Outcome, Report, Verification
 from ..process.clock import Clock
 from ..process.execution import CannotStart
 from ..process.signals import Signals
@@ -63,7 +63,9 @@ class Supervisor:
                 return Result(self._report("failed", error.exit_code, verification), saw_torch=False)
             self._add(state.closed_attempts)
             if isinstance(decision, Finish):
-                report = self._report(decision.outcome, decision.exit_code, decision.verification, decision.permanent)
+                report = self._report(
+                    decision.outcome, decision.exit_code, decision.verification, decision.permanent, decision.jobs
+                )
                 return Result(report, saw_torch=bool(state.processes or state.unhooked))
             launch = state.attempt.launch.with_fix(decision.fix)
             previous_failure = failure_point(state, decision.time)
@@ -88,7 +90,7 @@ class Supervisor:
             watch = Watch(state, command, actor, journal, signals, self._clock)
             decision = watch.run()
         has_failed = any(attempt.diagnosis for attempt in state.closed_attempts) or watch.has_given_up
-        if has_failed or options.debug or (isinstance(decision, Finish) and decision.outcome == "failed"):
+        if has_failed or options.debug or (isinstance(decision, Finish) and _holds_a_failure(decision)):
             journal.flush()
         else:
             journal.discard()
@@ -102,12 +104,21 @@ class Supervisor:
             )
 
     def _report(
-        self, outcome: Outcome, code: int, verification: Verification, permanent: tuple[str, ...] = ()
+        self,
+        outcome: Outcome,
+        code: int,
+        verification: Verification,
+        permanent: tuple[str, ...] = (),
+        jobs: tuple[JobResult, ...] = (),
     ) -> Report:
         self._folder.finish(last_attempt=len(self._attempts))
-        report = Report(outcome, _as_shell(code), tuple(self._attempts), verification, permanent)
+        report = Report(outcome, _as_shell(code), tuple(self._attempts), verification, permanent, jobs)
         self._listener.finished(report)
         return report
+
+
+def _holds_a_failure(finish: Finish) -> bool:
+    return "failed" in (finish.outcome, *(job.outcome for job in finish.jobs))
 
 
 def _as_shell(code: int) -> int:

@@ -8,9 +8,9 @@ from ..model.observations import FailureShared, PeerFailed, VotesCounted
 from ..multinode.endpoint import Endpoint, find_endpoint
 from ..multinode.peer_monitor import PeerMonitor
 from ..process.clock import Clock
-from ..state.jobs import Job
+from ..state.jobs import Failure, Job
 from ..state.processes import StoreStage
-from ..state.run import Failure, RunState
+from ..state.run import RunState
 from ..state.topology import node_of
 from .running_command import RunningCommand
 

@@ -10,6 +10,7 @@ import psutil
 from ..command.known_launchers import LAUNCHERS
 from ..command.launchers import find_remote_launcher, program_name
 from ..hook._ddp_watch_hook import variables
+from ..hook._ddp_watch_hook.settings import DeferredFix, HookSettings
 from ..model.fix import Launch
 from ..model.options import Options
 from ..process import tree
@@ -20,6 +21,8 @@ from ..process.stdin import InputWatch
 from ..tracking.channel import Channel
 from ..tracking.log_files import LogFiles
 from ..tracking.observer import Observer
+
+_BEATS_PER_TIMEOUT = 4
 
 
 class RunningCommand:
@@ -34,12 +37,14 @@ class RunningCommand:
         self.channel = Channel(options.home if remote else None)
         self._log_files = LogFiles(options.log)
         settings, command, env = launch.hook_settings, list(launch.command), self.channel.environment(self.env)
+        beat_seconds = options.hang_timeout / _BEATS_PER_TIMEOUT if options.hang_timeout else None
+        self._settings: HookSettings = {**settings, "beat_seconds": beat_seconds} if beat_seconds else settings
         try:
-            self.channel.publish(settings)
+            self.channel.publish(self._settings)
             if remote is not None:
                 from ..tracking.remote_launch import export_fixes
 
-                command, env = export_fixes(launch, remote, env, options.hang_timeout)
+                command, env = export_fixes(launch, remote, env, beat_seconds)
             if settings.get("shim"):
                 self._add_shim(command, env)
             self.started = clock.now()
@@ -67,6 +72,9 @@ class RunningCommand:
             if program_name(command[0]).startswith("python"):
                 command[:1] = shim.through_shim(folder, command[0])
 
+    def defer(self, fixes: list[DeferredFix]) -> None:
+        self.channel.publish({**self._settings, "deferred": fixes})
+
     def processes(self, pids: Iterable[int]) -> dict[int, psutil.Process]:
         """Returns those of them that are in our sight."""
         return {pid: handle for pid in pids if (handle := self.observer.handles.get(pid)) is not None}
@@ -74,6 +82,11 @@ class RunningCommand:
     def stop(self, pids: Iterable[int]) -> None:
         processes = self.processes(pids).values()
         tree.stop({*processes, *(child for process in processes for child in tree.descendants(process))})
+
+    def resume(self, pids: Iterable[int]) -> None:
+        for process in self.processes(pids).values():
+            with contextlib.suppress(psutil.Error):
+                process.resume()
 
     def claim_line(self) -> bool:
         """Waits for the job's output so far. Returns whether a message of ours must first end the job's last line."""
@@ -94,5 +107,5 @@ class RunningCommand:
             self.is_closed = True
             self._log_files.catch_up()
             self._log_files.close()
-            self.execution.streams.close()
+            self.execution.close()
             self.channel.close()

@@ -111,7 +111,7 @@ class Watch:
             self._journal.add(observations.WatcherFailed(time=self._clock.now(), traceback=traceback.format_exc()))
             self._actor.speak().note(summary)
         with contextlib.suppress(Exception):
-            self._actor.stop_suspended()
+            self._actor.resume_suspended()
         while (code := self._command.execution.exit_code) is None:
             self._forward_signals()
             self._signals.sleep(_QUIET_TICK)
@@ -123,6 +123,7 @@ class Watch:
             diagnosis=Diagnosis(causes.UNKNOWN, "low", summary) if code else None,
             verification=Verification("unverified", "unknown", (summary,)),
             permanent=(),
+            jobs=(),
             why="the watcher failed",
         )
         self._state.close_attempt(code, finish.diagnosis)

@@ -92,6 +92,8 @@ class Channel:
             event.ppid += base
         if isinstance(event, events.ChildReaped):
             event.child += base
+        if isinstance(event, events.SignalSent) and event.target is not None:
+            event.target += base
 
     def _new_lines(self, name: str) -> list[bytes]:
         try:
@@ -104,10 +106,24 @@ class Channel:
         return complete.splitlines()
 
     def steps(self, pid: int) -> int:
+        return self._number(f"steps-{pid}") or 0
+
+    def awaited_child(self, pid: int) -> int | None:
+        """Returns the child for which this process is blocked, with no time-out and nothing else to do."""
+        return self._number(f"waiting-{pid}")
+
+    def _number(self, name: str) -> int | None:
         try:
-            return int((self.folder / f"steps-{pid}").read_bytes())
+            return int((self.folder / name).read_bytes())
         except (OSError, ValueError):
-            return 0
+            return None
+
+    def forget(self, pid: int) -> None:
+        """Removes the files of a process that has gone, before another gets its pid."""
+        self._offsets.pop(f"stack-{pid}", None)
+        for kind in ("steps", "stack", "waiting"):
+            with contextlib.suppress(OSError):
+                (self.folder / f"{kind}-{pid}").unlink()
 
     def take_stack(self, pid: int) -> str:
         """Returns what the rank has dumped since the last call."""

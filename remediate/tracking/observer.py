@@ -96,6 +96,8 @@ class Observer:
             if self.handles[pid] is None and process.ending is None and (process.host or psutil.pid_exists(pid)):
                 continue  # Out of our sight is not the same as gone.
             del self.handles[pid]
+            if process.host is None:
+                self._channel.forget(pid)
             yield observations.ProcessGone(pid=pid)
 
     def _output(self, state: RunState, log: Path) -> Iterator[Event]:
@@ -110,7 +112,7 @@ class Observer:
     def _batch_file(self, state: RunState) -> Iterator[Event]:
         pause = self._execution.pause
         if pause is not None:
-            is_paused = (state.failed_job is not None or bool(state.unhooked)) and pause.is_waiting()
+            is_paused = (any(job.failed_at for job in state.jobs) or bool(state.unhooked)) and pause.is_waiting()
             if is_paused != state.is_batch_file_paused:
                 yield observations.BatchFileSeen(is_paused=is_paused)
 

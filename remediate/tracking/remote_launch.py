@@ -17,7 +17,7 @@ _HOOK_VARIABLES = (variables.CHANNEL, variables.EXPORTED_SETTINGS, variables.HOO
 
 
 def export_fixes(
-    launch: Launch, call: LauncherCall, env: Mapping[str, str], hang_timeout: float | None = None
+    launch: Launch, call: LauncherCall, env: Mapping[str, str], beat_seconds: float | None = None
 ) -> tuple[list[str], dict[str, str]]:
     """Returns the command and the environment to start."""
     command, settings = list(launch.command), launch.hook_settings
@@ -28,8 +28,8 @@ def export_fixes(
         names += _HOOK_VARIABLES
     if names and _is_open_mpi(call, env):
         command[call.start : call.start] = [word for name in names for word in ("-x", name)]
-    if hang_timeout is not None:
-        settings["beat_seconds"] = hang_timeout / 4
+    if beat_seconds is not None:
+        settings["beat_seconds"] = beat_seconds
     return command, {**env, variables.EXPORTED_SETTINGS: json.dumps(settings)}
 
 

@@ -4,11 +4,11 @@ import contextlib
 import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import psutil
 
-from ..model.observations import StacksSampled
+from ..model.observations import StacksSampled, Usage
 from ..process.tree import ask_for_stack
 from .channel import Channel
 
@@ -16,13 +16,15 @@ _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
 _ANSWER_SECONDS = 1.0
 
 
-def sample_stacks(job: int, ranks: Mapping[int, psutil.Process], channel: Channel) -> StacksSampled:
-    """`ranks` must be those that have offered to answer."""
-    for pid, process in ranks.items():
+def sample_stacks(
+    job: int, ranks: Mapping[int, psutil.Process], willing: Collection[int], channel: Channel
+) -> StacksSampled:
+    """Only the `willing` ranks have offered to say where they stand."""
+    texts = {pid: "" for pid in ranks if pid in willing}
+    for pid in texts:
         channel.take_stack(pid)
         with contextlib.suppress(psutil.Error):
-            ask_for_stack(process)
-    texts = dict.fromkeys(ranks, "")
+            ask_for_stack(ranks[pid])
     deadline = time.monotonic() + _ANSWER_SECONDS
     while texts and time.monotonic() < deadline:
         time.sleep(0.1)
@@ -31,15 +33,22 @@ def sample_stacks(job: int, ranks: Mapping[int, psutil.Process], channel: Channe
         if all(texts.values()) and texts == before:
             break
     stacks = {pid: tuple((file, int(line)) for file, line in _FRAME.findall(text)) for pid, text in texts.items()}
-    written = {pid: _megabytes_written(process) for pid, process in ranks.items()}
-    return StacksSampled(job=job, stacks=stacks, megabytes_written=written)
+    return StacksSampled(job=job, stacks=stacks, usage={pid: _usage(process) for pid, process in ranks.items()})
 
 
-def _megabytes_written(process: psutil.Process) -> int:
-    """Returns a coarse count, since our own stack dumps are writes too."""
-    with contextlib.suppress(psutil.Error, AttributeError):
+def _usage(process: psutil.Process) -> Usage:
+    try:
+        times = process.cpu_times()
+        cpu_seconds, megabytes = times.user + times.system, 0
         if sys.platform == "linux":
-            return process.io_counters().write_chars >> 20
-        if sys.platform == "win32":
-            return process.io_counters().write_bytes >> 20
-    return 0
+            main = next(thread for thread in process.threads() if thread.id == process.pid)
+            counters = process.io_counters()
+            cpu_seconds, megabytes = (
+                main.user_time + main.system_time,
+                (counters.read_chars + counters.write_chars) >> 20,
+            )
+        elif sys.platform == "win32":
+            megabytes = process.io_counters().write_bytes >> 20
+        return Usage(cpu_seconds, process.num_ctx_switches().voluntary, megabytes)
+    except (psutil.Error, OSError, AttributeError, StopIteration):
+        return Usage()

@@ -3,12 +3,14 @@
 import signal
 from typing import Literal
 
+from ..model.answer import Answer
 from ..model.findings import FailurePoint
 from ..model.report import Verification
 from ..model.topology import Topology
 from ..model.wording import counted
 from ..state.jobs import Job
 from ..state.processes import PIDS_PER_HOST, Ending, EndingKind, TrackedProcess
+from ..state.results import ended_well, error_code
 from ..state.run import RunState
 from ..state.topology import expected_ranks, topology_of
 
@@ -58,8 +60,12 @@ def _doubt(state: RunState, job: Job, now: float) -> str | None:
     # What a request to stop did to the ranks says nothing about the job.
     if not state.is_interrupted and job.failed_at is not None and not job.was_abandoned:
         return "a rank has failed"
-    if not state.is_interrupted and any(rank.ending and not rank.ending.was_reported for rank in job.ranks):
+    if not state.is_interrupted and any(
+        rank.ending and ended_well(state, rank) is Answer.UNKNOWN for rank in job.ranks
+    ):
         return "a rank ended without saying how"
+    if not state.is_interrupted and not job.was_abandoned and (code := error_code(job)):
+        return f"a rank ended with exit code {code}"
     if not job.was_abandoned and not all(_is_past(rank, state.attempt.previous_failure, now) for rank in job.ranks):
         return "the job has not yet passed the point where the attempt before failed"
     return None
@@ -104,7 +110,7 @@ def _describe_rank(rank: TrackedProcess, job: Job) -> str:
     if job.is_distributed:
         facts.append("joined" if rank.has_joined else "was not seen to join")
     if rank.steps:
-        facts.append(f"{counted(rank.steps, 'optimizer step')} on {rank.device}")
+        facts.append(f"about {counted(rank.steps, 'optimizer step')} on {rank.device}")
     elif rank.has_computed:
         facts.append(f"forward passes on {rank.device}")
     if rank.ending and rank.ending.is_error:

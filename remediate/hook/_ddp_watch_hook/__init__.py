@@ -9,7 +9,7 @@ import sys
 
 # The module to wait for, and the functions of ours that patch it.
 _TARGETS = {
-    "torch": "lifecycle.patch optimizer.patch graphs.patch_compile",
+    "torch": "lifecycle.patch audit.watch_files optimizer.patch graphs.patch_compile",
     "torch.distributed": "store.patch",
     "torch.distributed.launcher.api": "launcher.patch",
     "torch.distributed.elastic.agent.server.api": "launcher.patch_agent",
@@ -18,6 +18,7 @@ _TARGETS = {
     "torch.nn.parallel.distributed": "data_parallel.patch",
     "torch.nn.modules.module": "forward.patch",
     "torch._dynamo.eval_frame": "forward.patch_compiler",
+    "torch._dynamo.output_graph": "forward.patch_tracer",
     "torch.utils.data.dataloader": "loader.patch",
     "torch.cuda.graphs": "graphs.patch_capture",
     "torch.serialization": "saving.patch_torch",
@@ -32,10 +33,11 @@ _TARGETS = {
 
 
 def install() -> None:
-    from . import channel, imports  # Not above, because the watcher imports the events from this package.
+    from . import channel, exits, imports  # Not above, because the watcher imports from this package too.
 
     if not channel.FOLDER or imports.is_watching():
         return
+    exits.install()
     imports.watch(_TARGETS)
     settings = channel.settings()
     if settings:

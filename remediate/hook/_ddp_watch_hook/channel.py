@@ -16,14 +16,31 @@ if TYPE_CHECKING:
     from .settings import HookSettings
 
 FOLDER = os.environ.get(variables.CHANNEL, "")
-STARTED = time.time()
+STARTED, FIRST_PID = time.time(), os.getpid()
 STARTING_ENV = dict(os.environ)
 # Set where the watcher is on another host. The folder is then on a shared file system, or not there at all.
 EXPORTED_SETTINGS = os.environ.get(variables.EXPORTED_SETTINGS)
-_next_shared_beat = 0.0
 # multiprocessing's fork server, and the process on whose behalf it starts children.
 _fork_servers: dict[int, int] = {}
 _BINARY = getattr(os, "O_BINARY", 0)
+
+
+class _Real:
+    """The functions as they were at the start. A test in the job may mock them, and must not be given our calls."""
+
+    time, getpid, open, read, write, close, unlink = (
+        time.time,
+        os.getpid,
+        os.open,
+        os.read,
+        os.write,
+        os.close,
+        os.unlink,
+    )
+
+
+def now() -> float:
+    return _Real.time()
 
 
 def emit(event: events.ProcessEvent) -> None:
@@ -31,8 +48,8 @@ def emit(event: events.ProcessEvent) -> None:
     try:
         import json
 
-        fields = dict(vars(event), event=type(event).__name__, pid=os.getpid(), time=time.time())
-        line = json.dumps(fields, default=str)
+        fields = dict(vars(event), event=type(event).__name__, pid=_Real.getpid(), time=now())
+        line = json.JSONEncoder(default=str).encode(fields)
     except Exception:
         return  # The interpreter is shutting down.
     # Only POSIX appends atomically, so on Windows each process has a file of its own.
@@ -40,15 +57,18 @@ def emit(event: events.ProcessEvent) -> None:
     if EXPORTED_SETTINGS and sys.platform != "win32":  # Nor are appends from several hosts.
         name = f"events-{STARTING_ENV.get('SLURMD_NODENAME') or os.uname()[1]}.jsonl"
     if not append(name, line + "\n"):
-        _admit_loss()
+        remove("intact")  # That needs neither disk space nor a descriptor.
 
 
-def _admit_loss() -> None:
-    """Removing a file needs neither disk space nor a descriptor."""
+def remove(name: str) -> None:
     try:  # noqa: SIM105
-        os.unlink(os.path.join(FOLDER, "intact"))
+        _Real.unlink(_path(name))
     except OSError:
         pass
+
+
+def _path(name: str) -> str:
+    return FOLDER + os.sep + name
 
 
 def append(name: str, text: str) -> bool:
@@ -70,42 +90,44 @@ def parentage() -> dict[str, Any]:
     return {"ppid": _fork_servers.get(os.getppid(), os.getppid()), "stubs": []}
 
 
-def beat(steps: int) -> None:
-    """Overwrites one small file, so that a long run does not grow the channel."""
-    global _next_shared_beat
+def overwrite(name: str, number: int) -> None:
+    """Keeps a number in one small file, so that a long run does not grow the channel. Not for ranks on other hosts."""
     if not EXPORTED_SETTINGS:
-        _write(f"steps-{os.getpid()}", f"{steps:20d}", 0)
-    elif time.monotonic() > _next_shared_beat:
-        # A step may have to wait for the file server, so only rank 0 does this, and only for --hang-timeout.
-        pause = settings().get("beat_seconds") if os.environ.get("RANK", "0") == "0" else None
-        _next_shared_beat = time.monotonic() + (pause or float("inf"))
-        if pause:
-            emit(events.Heartbeat())
+        _write(name, f"{number:20d}", 0)
 
 
 def settings() -> HookSettings:
     """Reads the settings anew, because the watcher can add a fix while the command is running."""
     try:
-        text = EXPORTED_SETTINGS
-        if not text:
-            with open(os.path.join(FOLDER, "settings.json"), encoding="utf-8") as file:
-                text = file.read()
+        text = EXPORTED_SETTINGS or _read("settings.json")
         import json
 
-        found: HookSettings = json.loads(text)
+        found: HookSettings = json.JSONDecoder().decode(text)
     except (OSError, ValueError):
         return {}
-    return found
+    if "deferred" not in found:
+        return found
+    from .deferred import merge
+
+    return merge(found)
+
+
+def _read(name: str) -> str:
+    descriptor = _Real.open(_path(name), os.O_RDONLY | _BINARY)
+    try:
+        return b"".join(iter(lambda: _Real.read(descriptor, 1 << 16), b"")).decode()
+    finally:
+        _Real.close(descriptor)
 
 
 def _write(name: str, text: str, flags: int) -> bool:
     data = text.encode(errors="replace")
     try:
-        descriptor = _open(os.path.join(FOLDER, name), os.O_WRONLY | os.O_CREAT | _BINARY | flags)
+        descriptor = _open(_path(name), os.O_WRONLY | os.O_CREAT | _BINARY | flags)
         try:
-            return os.write(descriptor, data) == len(data)
+            return _Real.write(descriptor, data) == len(data)
         finally:
-            os.close(descriptor)
+            _Real.close(descriptor)
     except OSError:
         return False  # The watcher is gone, or the disk is full.
 
@@ -113,7 +135,7 @@ def _write(name: str, text: str, flags: int) -> bool:
 def _open(path: str, flags: int) -> int:
     """Opens the file even when the job has used up its descriptors, which is one of the faults to report."""
     try:
-        return os.open(path, flags, 0o600)
+        return _Real.open(path, flags, 0o600)
     except OSError as error:
         resource: Any = sys.modules.get("resource")  # Importing it now would need a descriptor too.
         if error.errno != errno.EMFILE or resource is None:
@@ -123,6 +145,6 @@ def _open(path: str, flags: int) -> int:
             raise
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft + 1, hard))
     try:
-        return os.open(path, flags, 0o600)
+        return _Real.open(path, flags, 0o600)
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

@@ -28,7 +28,7 @@ def _apply_deferred(deferred: dict[str, str | None]) -> None:
 
 def pin() -> None:
     settings = channel.settings()
-    _apply_deferred(settings.get("armed_env", {}))
+    _apply_deferred(settings.get("deferred_env", {}))
     for name, value in settings.get("env", {}).items():
         found = os.environ.get(name)
         if found == value:

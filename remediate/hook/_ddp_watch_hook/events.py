@@ -53,6 +53,8 @@ class ProgramEvent(ParentEvent):
 
     started: float
     argv: list[str]
+    command: list[str]
+    is_forked: bool  # Its command is its parent's: it is a fork, or a worker of multiprocessing.
     cwd: str
     python: str
     torch_file: str
@@ -161,7 +163,7 @@ class Computing(ProcessEvent):
 
 
 class Heartbeat(ProcessEvent):
-    """A rank on another host is still taking steps."""
+    """The rank has done some work since its last report."""
 
 
 class GradientExchange(ProcessEvent):
@@ -178,9 +180,22 @@ class Capturing(ProcessEvent):
 
 
 class Saved(ProcessEvent):
-    """The first checkpoint after a step. `path` is empty where it went to a buffer."""
+    """The process's first checkpoint. `path` is empty where it went to a buffer."""
 
     path: str
+
+
+class FileWritten(ProcessEvent):
+    """The process opened a file for writing, or renamed one to this path. `after_work` is once it had computed."""
+
+    path: str
+    after_work: bool
+
+
+class SignalSent(ProcessEvent):
+    """The process sent a signal that ends a process. `target` is None for a group, or where it is not known."""
+
+    target: int | None
 
 
 class Exited(ParentEvent):
@@ -194,11 +209,10 @@ class Exited(ParentEvent):
 
 
 class ChildReaped(ProcessEvent):
-    """A child ended with a code other than 0. It `was_signalled` if this process had sent it a signal."""
+    """A child ended with a code other than 0."""
 
     child: int
     code: int
-    was_signalled: bool
 
 
 class OutputRedirected(ProcessEvent):

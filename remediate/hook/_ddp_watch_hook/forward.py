@@ -32,6 +32,11 @@ def patch_compiler(eval_frame: ModuleType) -> None:
     wrap(eval_frame.OptimizeContext, "__init__", before=lambda call: _retire(), names=())
 
 
+def patch_tracer(output_graph: ModuleType) -> None:
+    """Every kind of tracing starts here, also a strict export, which refuses a global hook."""
+    wrap(output_graph.OutputGraph, "__init__", before=lambda call: _retire(), names=())
+
+
 def attach() -> None:
     _Probe.calls_left = _MAX_CALLS
     if _Probe.handle is None and _Probe.register is not None:

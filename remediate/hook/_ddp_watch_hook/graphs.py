@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 def patch_capture(graphs: ModuleType) -> None:
     wrap(graphs.CUDAGraph, "capture_begin", before=_on_capture, names=())
+    if channel.settings().get("beat_seconds"):
+        wrap(graphs.CUDAGraph, "replay", after=_on_replay, names=())
     if channel.settings().get("eager_callables"):
 
         @functools.wraps(graphs.make_graphed_callables)
@@ -26,6 +28,10 @@ def patch_capture(graphs: ModuleType) -> None:
             return callables
 
         vars(graphs)["make_graphed_callables"] = leave_eager
+
+
+def _on_replay(call: Call) -> None:
+    progress.state.replays += 1
 
 
 def _on_capture(call: Call) -> None:

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 
-from . import channel, events, progress
+from . import channel, events, exits, progress
 from .patching import Call, describe, safely, wrap
 
 TYPE_CHECKING = False
@@ -34,9 +34,13 @@ def patch(torch: ModuleType) -> None:
         __import__("resource")  # For `channel`, should the job run out of descriptors.
     if sys.platform == "linux":
         _report_redirections()
-    wrap(sys, "excepthook", before=_on_uncaught, names=("type", "error", "traceback"))
-    wrap(sys, "exit", before=_on_exit_call, names=("code",))
-    wrap(os, "_exit", before=_on_immediate_exit, names=("status",))
+    exits.listeners["exit"] = lambda status: safely(_on_exit_call, status)
+    exits.listeners["_exit"] = lambda status: safely(_on_immediate_exit, status)
+    # A thread can keep a failed process from ever reaching `atexit`, so an uncaught exception is reported before that.
+    try:
+        vars(threading)["_register_atexit"](safely, _report_uncaught)
+    except (KeyError, RuntimeError):  # Before Python 3.9, or while the interpreter is shutting down.
+        wrap(sys, "excepthook", before=_on_uncaught, names=("type", "error", "traceback"))
     atexit.register(safely, _at_exit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
@@ -72,13 +76,13 @@ def _on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _on_exit_call(call: Call) -> None:
+def _on_exit_call(status: object) -> None:
     if _on_main_thread():
-        _note_exit(call.get("code"))
+        _note_exit(status)
 
 
-def _on_immediate_exit(call: Call) -> None:
-    _note_exit(call.get("status"))
+def _on_immediate_exit(status: object) -> None:
+    _note_exit(status)
     _report(_Ending.code, _Ending.raised, _Ending.exception)
 
 
@@ -98,32 +102,40 @@ def _note_exit(status: Any) -> None:
     _Ending.code = code
 
 
-def _at_exit() -> None:
-    frame = _Ending.main_frame
+def _report_uncaught() -> None:
     uncaught = getattr(sys, "last_traceback", None)
-    if frame is not None and opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN"):
+    is_interactive = sys.flags.inspect or hasattr(sys, "ps1")
+    if uncaught is not None and uncaught.tb_frame is _Ending.main_frame and not _has_returned() and not is_interactive:
+        _report(1, True, describe(sys.last_value))
+
+
+def _has_returned() -> bool:
+    frame = _Ending.main_frame
+    return frame is not None and opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
+
+
+def _at_exit() -> None:
+    _report_uncaught()
+    if _has_returned():
         _report(0, False, "")  # Any earlier sys.exit was caught.
-    elif uncaught is not None and uncaught.tb_frame is frame:
-        _report(1, True, describe(sys.last_value))  # The program replaced the excepthook.
     else:
         _report(_Ending.code, _Ending.raised, _Ending.exception)
 
 
 def _report(code: int | None, raised: bool, exception: str) -> None:
-    # DataLoader workers come and go by the thousand; only ranks and failures are worth a line.
-    is_known = progress.state.is_rank or progress.state.is_launcher
+    # DataLoader workers come and go by the thousand, so a fork reports its end only if it is a rank or has failed.
+    is_fork = progress.is_worker() or os.getpid() != channel.FIRST_PID
+    is_known = progress.state.is_rank or progress.state.is_launcher or not is_fork
     if _Ending.reported_by == os.getpid() or not (raised or is_known):
         return
     _Ending.reported_by = os.getpid()
-    multiprocessing = sys.modules.get("multiprocessing.process")
-    is_child = multiprocessing is not None and multiprocessing.current_process().name != "MainProcess"
     channel.emit(
         events.Exited(
             code=code,
             raised=raised,
             exception=exception,
             steps=progress.state.steps,
-            is_worker=is_child or "RANK" in channel.STARTING_ENV,
+            is_worker=progress.is_worker() or "RANK" in channel.STARTING_ENV,
             **channel.parentage(),
         )
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from time import monotonic
 
@@ -52,5 +53,5 @@ def _report(optimizer: Any) -> None:
     for group in optimizer.param_groups:
         if group["params"]:
             progress.note_computing(group["params"][0], is_step=True)
-    channel.beat(progress.state.steps)
+    channel.overwrite(f"steps-{os.getpid()}", progress.state.steps)
     exchange.check()

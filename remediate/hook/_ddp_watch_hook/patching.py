@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _HOOK_FOLDER = os.path.dirname(__file__)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _MAX_FRAMES = 8
+# `warnings` and `logging` pass over the frames of such a file, so a warning still points at the job's own line.
+_UNSEEN_FILE = "<frozen importlib._bootstrap: _ddp_watch_hook>"
 
 
 class Call:
@@ -25,6 +27,7 @@ class Call:
         self._positions = {name: index for index, name in enumerate(names[: len(args)])}
         self.args, self.kwargs = list(args), dict(kwargs)
         self.result: Any = None
+        self.note: object = None  # For `before` to tell `after` something.
 
     def get(self, name: str, default: Any = None) -> Any:
         return self.args[self._positions[name]] if name in self._positions else self.kwargs.get(name, default)
@@ -55,10 +58,12 @@ def wrap(
 ) -> None:
     """`before` may change the arguments. `names` lists the parameters of a function that has no signature."""
     original = getattr(owner, name)
+    signature = None
     if names is None:
         import inspect
 
-        names = list(inspect.signature(original).parameters)
+        signature = inspect.signature(original)
+        names = list(signature.parameters)
     parameters = names
 
     @functools.wraps(original)
@@ -75,7 +80,12 @@ def wrap(
         safely(after, call)
         return call.result
 
-    setattr(owner, name, wrapper)
+    stand_in: Any = wrapper
+    if signature is not None:
+        stand_in.__signature__ = signature  # `getfullargspec` does not follow `__wrapped__`.
+    if hasattr(stand_in.__code__, "replace"):  # From Python 3.8.
+        stand_in.__code__ = stand_in.__code__.replace(co_filename=_UNSEEN_FILE)
+    setattr(owner, name, stand_in)
 
 
 def user_frames() -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 
 from . import channel, environment, events, variables
 
@@ -14,8 +13,10 @@ if TYPE_CHECKING:
 
 
 class State:
-    def __init__(self, started: float) -> None:
+    def __init__(self, started: float, has_worked: bool = False) -> None:
         self.started = started
+        self.has_worked = has_worked  # A forked child has it from its parent, whose weights it may save.
+        self.replays = 0
         self.children = 0
         self.is_rank = False
         self.is_launcher = False
@@ -34,12 +35,12 @@ state = State(channel.STARTED)
 
 def reset() -> None:
     global state
-    state = State(time.time())
+    state = State(channel.now(), state.has_worked)
 
 
 def become_rank() -> None:
     if not state.is_rank:
-        from . import stack
+        from . import activity, stack
 
         state.is_rank = True
         channel.emit(
@@ -51,19 +52,41 @@ def become_rank() -> None:
                 answers_for_stack=not channel.EXPORTED_SETTINGS and stack.offer(),
             )
         )
+        activity.start()
 
 
 def describe_program() -> dict[str, Any]:
     """Returns the fields of a `ProgramEvent`."""
+    argv = [str(argument) for argument in getattr(sys, "argv", [])[:100]]
     return {
         **channel.parentage(),
         "started": state.started,
-        "argv": [str(argument) for argument in getattr(sys, "argv", [])[:100]],
+        "argv": argv,
+        "command": _command(argv),
+        "is_forked": is_worker() or os.getpid() != channel.FIRST_PID,
         "cwd": os.getcwd(),
         "python": sys.executable or "",
         "torch_file": sys.modules["torch"].__file__ or "",
         "env": environment.relevant(),
     }
+
+
+def is_worker() -> bool:
+    """Whether multiprocessing started this process."""
+    multiprocessing = sys.modules.get("multiprocessing.process")
+    return multiprocessing is not None and multiprocessing.current_process().name != "MainProcess"
+
+
+def _command(argv: list[str]) -> list[str]:
+    """Returns a command line that starts this program. That of a spawned worker would start only the worker."""
+    given = [] if is_worker() else getattr(sys, "orig_argv", [])[:100]
+    return given or [sys.executable or "python", *argv]
+
+
+def has_begun_work() -> bool:
+    """Whether the process has computed. autograd's counter also shows a model that is no torch module."""
+    count_nodes = getattr(sys.modules.get("torch.autograd"), "_get_sequence_nr", int)
+    return state.has_worked or count_nodes() > 0
 
 
 def note_traffic() -> None:
@@ -78,6 +101,7 @@ def note_computing(tensor: Any, *, is_step: bool) -> None:
     device = str(tensor.device)
     if (is_step, device) in state.seen or device == "meta" or type(tensor).__name__ == "FakeTensor":
         return
+    state.has_worked = True
     state.seen.add((is_step, device))
     become_rank()
     version = sys.modules["torch"].version

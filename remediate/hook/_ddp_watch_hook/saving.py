@@ -1,8 +1,10 @@
-"""Reports a checkpoint, which a relaunch from scratch might overwrite."""
+"""Reports a checkpoint. These savers write from native code, which raises no audit event."""
 
 from __future__ import annotations
 
-from . import channel, events, progress
+import os
+
+from . import channel, events, paths, progress
 from .patching import Call, wrap
 
 TYPE_CHECKING = False
@@ -31,8 +33,10 @@ def _on_torch_save(call: Call) -> None:
 
 
 def _report(target: object) -> None:
-    state = progress.state
-    if state.steps and not state.has_saved:
-        state.has_saved = True
-        is_path = isinstance(target, str) or hasattr(target, "__fspath__")
-        channel.emit(events.Saved(path=str(target if is_path else getattr(target, "name", ""))))
+    name = target if isinstance(target, (str, os.PathLike)) else getattr(target, "name", "")
+    path = str(name) if isinstance(name, (str, os.PathLike)) else ""
+    # Libraries also save to buffers to copy or to hash an object, so that counts only once the work has begun.
+    counts = paths.may_hold_work(os.path.abspath(path)) if path else progress.has_begun_work()
+    if counts and not progress.state.has_saved:
+        progress.state.has_saved = True
+        channel.emit(events.Saved(path=path))

@@ -21,9 +21,14 @@ class KeywordSwitch(TypedDict):
     keywords: dict[str, Any]
 
 
+class DeferredFix(TypedDict):
+    names: list[str]  # The words by which a command line can name the script: its path, its module or its code.
+    settings: dict[str, Any]
+    env: dict[str, str | None]
+
+
 class HookSettings(TypedDict, total=False):
     env: dict[str, str | None]  # Variables to keep in force, whatever the script assigns. None unsets one.
-    armed_env: dict[str, str | None]  # The variables of a deferred fix, which are set once.
     limits: dict[str, int]  # Soft resource limits, by their names in `resource`.
     arguments: dict[str, ArgumentEdit]  # By the script's absolute path.
     local_rank_flag: str  # The spelling that the script accepts.
@@ -48,4 +53,6 @@ class HookSettings(TypedDict, total=False):
     keywords: dict[str, KeywordSwitch]  # Libraries' own switches for CUDA graphs.
 
     shim: bool  # For the watcher: put stand-ins for `python` on PATH.
-    beat_seconds: float  # How often rank 0 on another host sends a heartbeat.
+    beat_seconds: float  # How often a rank reports work that is no optimizer step.
+    deferred: list[DeferredFix]  # Fixes for the next run of a script, under a command that keeps running.
+    deferred_env: dict[str, str | None]  # Worked out from those, and set once.

@@ -77,5 +77,7 @@ def _edit_arguments(edits: dict[str, ArgumentEdit]) -> None:
             return
         start = rest.index(word, 0 if word.startswith("-") else start)
         del rest[start]
+    if not edit["remove"] and "\0".join(edit["add"]) in "\0".join(rest):
+        return  # A script that starts itself again passes on what it was given.
     sys.argv[1:] = edit["add"] + rest if edit["first"] else rest + edit["add"]
     environment.report_override("arguments", edit["remove"], edit["add"])

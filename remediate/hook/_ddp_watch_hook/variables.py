@@ -34,7 +34,7 @@ HOST_LISTS = ("PBS_NODEFILE", "LSB_HOSTS", "PE_HOSTFILE", "OMPI_MCA_orte_default
 _PREFIXES = ("MASTER_", "GLOO_", "NCCL_", "TORCHELASTIC_", "PET_")
 _NAMES = {
     *("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "CUDA_VISIBLE_DEVICES", "PYTHONPATH", "LD_LIBRARY_PATH"),
-    *("SLURM_JOB_ID", "SLURM_JOB_NUM_NODES", *HOST_LISTS),
+    *("SLURM_JOB_ID", "SLURM_JOB_NUM_NODES", "PYTEST_CURRENT_TEST", *HOST_LISTS),
     *(name for scheduler in SCHEDULERS for name in (scheduler.size, scheduler.local_size)),
 }
 
