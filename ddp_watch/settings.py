@@ -269,11 +269,11 @@ def check_writable(path: Path, what: str) -> None:
 
     A file that is already there is left as it is.
     """
-    existed = os.path.lexists(path)
+    existed = os.path.exists(path)
     try:
         if not path.is_fifo():
             path.open("a").close()
         if not existed:
-            path.unlink()
+            path.resolve().unlink(missing_ok=True)  # The file that we made, and not a link to it.
     except OSError as error:
         raise SettingsError(f"cannot write {what} to {path}: {error.strerror}") from None

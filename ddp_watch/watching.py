@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from ddp_watch.analyzer.redact import hide_secrets_of
 from ddp_watch.narration import Narrator
+from ddp_watch.private_files import discard, write_private
 from ddp_watch.remediate.model.fix import Launch
 from ddp_watch.remediate.model.report import Report
 from ddp_watch.remediate.process.clock import Clock
@@ -34,6 +35,7 @@ def watch(command: Sequence[str], settings: Settings) -> Report:
             debug_log = folder.create_debug_log()
             stack.enter_context(logging_to(debug_log))
             narrator.note(f"writing the debug log to {debug_log}")
+        _discard_earlier_report(settings, narrator)
         return _run(command, settings, folder, narrator)
 
 
@@ -53,10 +55,19 @@ def _run(command: Sequence[str], settings: Settings, folder: RunFolder, narrator
     return result.report
 
 
+def _discard_earlier_report(settings: Settings, narrator: Narrator) -> None:
+    """Discards the report of an earlier run, which would pass for this run's if we were killed."""
+    if settings.report is not None:
+        try:
+            discard(settings.report)
+        except OSError as error:
+            narrator.note(f"cannot remove the earlier report at {settings.report}: {error.strerror}")
+
+
 def _write_report(report: Report, settings: Settings, narrator: Narrator) -> None:
     if settings.report is not None:
         try:
-            settings.report.write_text(json.dumps(report.to_dict(), indent=2) + "\n", encoding="utf-8")
+            write_private(settings.report, json.dumps(report.to_dict(), indent=2) + "\n")
         except OSError as error:
             narrator.note(f"cannot write the report to {settings.report}: {error.strerror}")
 

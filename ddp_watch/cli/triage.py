@@ -16,6 +16,7 @@ from ddp_watch.batch.summary import Summary
 from ddp_watch.batch.triage import run_triage
 from ddp_watch.batch.work import TriageSettings, rows_of
 from ddp_watch.cli.common import explaining_rule_errors, selection_options, warn
+from ddp_watch.private_files import write_private
 from ddp_watch.settings import check_writable, load_settings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -96,7 +97,7 @@ def triage(
     output.finish(summary)
     if html is not None:
         try:
-            html.write_text(page.render(summary), encoding="utf-8", newline="\n")
+            write_private(html, page.render(summary))
         except OSError as error:
             problems.append(f"cannot write the page to {html}: {error.strerror}")
     return _conclude(problems, binaries, summary.total)
