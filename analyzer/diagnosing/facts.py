@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from ddp_watch.analyzer.programs import find_program, program_name
 from ddp_watch.analyzer.shells import Shell
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES
@@ -20,6 +21,11 @@ _LAUNCHERS = {
     "mpirun": r"\bmpi(?:run|exec)\b",
     "srun": r"\bsrun\b|slurmstepd",
 }
+# These run another command, whose start we cannot tell from their own arguments.
+_RUNS_A_COMMAND = (
+    *("srun", "mpirun", "mpiexec", "sh", "bash", "zsh", "dash", "cmd", "powershell", "pwsh"),
+    *("docker", "podman", "apptainer", "singularity", "ssh", "kubectl", "nsys"),
+)
 _FRAMEWORKS = {
     "sglang": r"sglang",
     "vllm": r"vllm|Vllm|EngineCore",
@@ -102,11 +108,13 @@ class JobEnvironment:
         self._text = text
         self._remarks = remarks
         self._command = " ".join(command)
+        self._programs = _programs_of(command)
 
     def lookup(self, names: set[str]) -> dict[str, str]:
         found = {}
         for name, table in (("launcher", _LAUNCHERS), ("framework", _FRAMEWORKS), ("os", _SYSTEMS)):
-            if name in names and (value := _first(table, self._command) or _first(table, self._text)):
+            command = self._programs if name == "launcher" else self._command
+            if name in names and (value := _first(table, command) or _first(table, self._text)):
                 found[name] = value
         if self._remarks:
             found = self._stated(names) | found
@@ -138,6 +146,25 @@ class JobEnvironment:
             f"{self._command} {self._text} {self._remarks}",
         )
         return "powershell" if powershell else "cmd"
+
+
+def _programs_of(command: Sequence[str]) -> str:
+    """Returns the part of a command that can name its launcher, which the script's own arguments cannot."""
+    program = find_program(command)
+    if program is None:
+        return ""
+    rest = command[program.position + 1 :]
+    words = [program.name]
+    if program.name in _RUNS_A_COMMAND:
+        for word in " ".join(rest).split():
+            if word.endswith((".py", ".sh")) or (words[-1] == "-m" and not _first(_LAUNCHERS, word)):
+                break
+            words.append(program_name(word))
+    elif program.name.endswith((".py", ".sh")):
+        words = []
+    elif "launch" in rest[:1]:
+        words.append("launch")
+    return " ".join([*words, *(word for word in rest if word.startswith("--coqpit.")), ""])
 
 
 def _first(table: Mapping[str, str], text: str) -> str | None:

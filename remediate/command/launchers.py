@@ -5,19 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from ddp_watch.analyzer.programs import find_program
+from ddp_watch.analyzer.programs import program_name as program_name
+
 from ..hook._ddp_watch_hook.variables import HOST_LISTS
 from .known_launchers import BY_PROGRAM, Launcher, Reach
 
-# Programs that run the command that follows them.
-_PREFIXES = re.compile(
-    r"(python|pypy|py)[\d.]*w?|env|uv|poetry|pixi|conda|mamba|micromamba|nice|ionice|nohup|time|timeout|sudo"
-    r"|numactl|taskset|stdbuf|setsid"
-)
 _OPTION = re.compile("-[-A-Za-z]")
-
-
-def program_name(argument: str) -> str:
-    return re.sub(r"(?i)\.exe$", "", re.split(r"[/\\]", argument)[-1])
 
 
 def _spelling(argument: str) -> str:
@@ -73,16 +67,19 @@ class LauncherCall:
 
 
 def find_launcher(command: Sequence[str]) -> LauncherCall | None:
-    has_prefix = _PREFIXES.fullmatch(program_name(command[0]))
-    for index, argument in enumerate(command if has_prefix else command[:1]):
-        if argument.endswith((".py", ".sh")):
-            break
-        launcher = BY_PROGRAM.get(program_name(argument))
-        if launcher is None or (launcher.subcommand and launcher.subcommand not in command[index + 1 : index + 2]):
-            continue
-        start = index + 2 if launcher.subcommand else index + 1
-        return LauncherCall(launcher, tuple(command), start, _end_of_options(launcher, command, start))
-    return None
+    """Returns the call of the launcher that the command runs. A launcher's name among the arguments does not count."""
+    program = find_program(command)
+    launcher = BY_PROGRAM.get(program.name) if program else None
+    if program is None or launcher is None:
+        return None
+    if program.is_python and launcher.reach is not Reach.THIS_HOST:  # `python -m docker` is not Docker.
+        return None
+    start = program.position + 1
+    if launcher.subcommand:
+        if launcher.subcommand not in command[start : start + 1]:
+            return None
+        start += 1
+    return LauncherCall(launcher, tuple(command), start, _end_of_options(launcher, command, start))
 
 
 def find_remote_launcher(command: Sequence[str], env: Mapping[str, str]) -> LauncherCall | None:
