@@ -12,13 +12,11 @@ from ddp_watch.analyzer.reading.growing import ChangeWatcher, Cursor
 
 @dataclass
 class LogFile:
-    """A file to follow from `offset`. `label` goes before each of its lines; the rest is as in `Cursor`."""
+    """A file to follow from `offset`. `label` goes before each of its lines."""
 
     path: Path
     offset: int = 0
     label: str = ""
-    ending: bytes = b""
-    modified: int = 0
 
 
 class Follower:
@@ -29,10 +27,11 @@ class Follower:
         self._files: dict[str, tuple[LogFile, Cursor]] = {}
         self._watcher = ChangeWatcher(lambda path: path in self._files)
         for path in self._matches():
-            self.add(_from_its_end(path))
+            self._register(LogFile(path), _end_of(path))
+            self._watcher.changed.set()
 
     def add(self, file: LogFile) -> None:
-        self._register(file)
+        self._register(file, Cursor(file.offset))
         self._watcher.changed.set()
 
     def wait(self, seconds: float) -> None:
@@ -45,7 +44,7 @@ class Follower:
     def read(self, *, partial_lines: bool = False) -> Iterator[bytes]:
         """Yields what is new in blocks of whole lines, so that two files never share a line."""
         for path in self._matches():
-            self._register(LogFile(path))
+            self._register(LogFile(path), Cursor())
         for file, cursor in list(self._files.values()):
             with contextlib.suppress(OSError):
                 if file.path.is_file():
@@ -54,25 +53,24 @@ class Follower:
     def close(self) -> None:
         self._watcher.close()
 
-    def _register(self, file: LogFile) -> None:
-        self._files.setdefault(os.path.realpath(file.path), (file, Cursor(file.offset, file.ending, file.modified)))
+    def _register(self, file: LogFile, cursor: Cursor) -> None:
+        self._files.setdefault(os.path.realpath(file.path), (file, cursor))
 
     def _matches(self) -> list[Path]:
         return [Path(path) for pattern in self._patterns for path in sorted(glob.glob(pattern, recursive=True))]
 
 
-def _from_its_end(path: Path) -> LogFile:
+def _end_of(path: Path) -> Cursor:
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as stream:
-                end = Cursor.at_end_of(stream)
-            return LogFile(path, end.offset, ending=end.ending, modified=end.modified)
-    return LogFile(path)
+                return Cursor.at_end_of(stream)
+    return Cursor()
 
 
 def _new_lines(file: LogFile, cursor: Cursor, partial_lines: bool) -> Iterator[bytes]:
     label = file.label.encode()
     with file.path.open("rb") as stream:
-        # A job that fails the same way twice writes the same bytes again, and only the file's time shows it.
+        # A job that fails the same way twice writes the same bytes again, and only the file's times show it.
         for block in cursor.read(stream, whole_lines=not partial_lines, trust_time=True):
             yield b"".join(label + line + b"\n" for line in block.splitlines())

@@ -5,10 +5,33 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 _BLOCK_BYTES = 1 << 20
 _ENDING_BYTES = 64
+_BEGINNING_BYTES = 1024
+
+
+class _Version(NamedTuple):
+    """What tells a file from a later one that has the same size and ending."""
+
+    modified: int
+    inode: int
+    beginning: bytes
+
+    @classmethod
+    def of(cls, stream: BinaryIO, status: os.stat_result) -> "_Version":
+        stream.seek(0)
+        return cls(status.st_mtime_ns, status.st_ino, stream.read(min(_BEGINNING_BYTES, status.st_size)))
+
+    def was_rewritten(self, now: "_Version", accessed: int) -> bool:
+        """Returns whether the file was written since, and not merely touched.
+
+        `touch` sets the access time too, while a write leaves it behind. On Windows a write may set both.
+        """
+        if now.modified == self.modified:
+            return False
+        return now.inode != self.inode or now.beginning != self.beginning or accessed < now.modified or os.name == "nt"
 
 
 @dataclass
@@ -16,18 +39,20 @@ class Cursor:
     """How far a file has been read.
 
     `ending` holds the bytes just before `offset`. If the file no longer has them there, its content was replaced.
-    `modified` is the file's time in nanoseconds when it was last checked, or 0.
+    `version` is the file as it was last checked.
     """
 
     offset: int = 0
     ending: bytes = b""
-    modified: int = 0
+    version: _Version | None = None
 
     @classmethod
     def at_end_of(cls, stream: BinaryIO) -> "Cursor":
-        stream.seek(max(os.fstat(stream.fileno()).st_size - _ENDING_BYTES, 0))
-        ending = stream.read(_ENDING_BYTES)
-        return cls(stream.tell(), ending, os.fstat(stream.fileno()).st_mtime_ns)
+        status = os.fstat(stream.fileno())
+        version = _Version.of(stream, status)
+        stream.seek(max(status.st_size - _ENDING_BYTES, 0))
+        ending = stream.read(min(_ENDING_BYTES, status.st_size))
+        return cls(stream.tell(), ending, version)
 
     def fits(self, stream: BinaryIO) -> bool:
         """Returns whether the file holds what was read last, in the same place."""
@@ -45,15 +70,17 @@ class Cursor:
         """Yields the bytes after the cursor in blocks, and moves it past each.
 
         A file that was truncated or replaced is read from its start, after a call of `on_restart`. With `trust_time`,
-        so is one whose time changed while its size did not. With `whole_lines`, an unfinished line is left for later.
+        so is one that was written again to the same size. With `whole_lines`, an unfinished line is left for later.
         """
         status = os.fstat(stream.fileno())
-        rewritten = trust_time and status.st_size == self.offset and self.modified not in (0, status.st_mtime_ns)
+        before, self.version = self.version, _Version.of(stream, status) if trust_time else None
+        rewritten = False
+        if before and self.version and status.st_size == self.offset:
+            rewritten = before.was_rewritten(self.version, status.st_atime_ns)
         if rewritten or not self.fits(stream):
             if on_restart:
                 on_restart()
             self.offset, self.ending = 0, b""
-        self.modified = status.st_mtime_ns
         while self.offset < status.st_size:
             stream.seek(self.offset)
             block = stream.read(min(_BLOCK_BYTES, status.st_size - self.offset))

@@ -40,7 +40,7 @@ def test_only_new_whole_lines_are_read(log, follower):
 @pytest.mark.parametrize("content", [b"a\n", b"longer than before\n", b"old\n"], ids=["shorter", "longer", "the-same"])
 def test_a_file_that_is_written_again_is_read_from_its_start(log, follower, content):
     log.write_bytes(content)
-    os.utime(log, (1, 1))
+    os.utime(log, (1, 2))  # As after a write, however coarse the clock is.
     assert read(follower) == content
 
 
