@@ -21,7 +21,7 @@ def _plan(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Candidates:
             "agent-store",
             diagnosis.cause,
             "safe",
-            f"torchrun's own port in place of {facts.job.store_port}",
+            "torchrun's own port" + (f" in place of {facts.job.store_port}" if facts.job.store_port else ""),
             hook={"agent_store": True},
             edits={"agent_store": f"{facts.where('port')}, leave the address and port to torchrun"},
         )

@@ -29,9 +29,13 @@ def _plan(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Candidates:
     env = {"MASTER_PORT": str(new)} if from_environment and not command and not facts.job.uses_torchrun else {}
     if not command and facts.job.uses_torchrun and facts.job.store_is_launchers:
         env = {"PET_MASTER_PORT": str(new)}
-    original = next(iter(moved), old)
+    edits = {}
+    if old is not None:
+        edits["ports"] = f"{facts.where('port')}, change port {next(iter(moved), old)} to {new}"
+    elif "port" in facts.mentions or not (command or env):
+        edits["ports"] = f"{facts.where('port')}, change the port to {new}"
     yield Fix(
-        id=f"port:{old}",
+        id=f"port:{'unknown' if old is None else old}",
         cause=diagnosis.cause,
         risk="safe",
         change=f"port {new}" + (f" in place of {old}" if old else ""),
@@ -39,7 +43,7 @@ def _plan(diagnosis: Diagnosis, facts: Facts, launch: Launch) -> Candidates:
         env=env,
         # Whatever the script or a nested launcher assigns, it ends in a TCPStore, where the hook swaps it.
         hook={"ports": dict.fromkeys([*moved, str(old)], new)} if old else {},
-        edits={"ports": f"{facts.where('port')}, change port {original} to {new}"},
+        edits=edits,
     )
 
 
