@@ -8,7 +8,7 @@ from typing import Any, TypedDict, get_type_hints
 
 import msgspec
 
-from ddp_watch.analyzer.redact import redact, redact_arguments
+from ddp_watch.analyzer.redact import redact, redact_arguments, redact_value
 
 from ..hook._ddp_watch_hook import events
 from ..hook._ddp_watch_hook.events import Event
@@ -81,7 +81,10 @@ def _schema(name: str) -> Any:
 
 def _redacted(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
+        return {
+            key: redact_value(str(key), item) if isinstance(item, str) else _redacted(item)
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         # Any list of words may be a command line.
         return redact_arguments(value) if all(isinstance(item, str) for item in value) else [*map(_redacted, value)]

@@ -17,6 +17,7 @@ from ..state.processes import PIDS_PER_HOST
 HOOK_FOLDER = Path(__file__).resolve().parents[1] / "hook"
 _SHARED_READ_SECONDS = 1.0
 _REPLACE_TRIES = 20
+_MAX_EMPTIED = 500
 _INTACT = "intact"  # The hook removes this file when it cannot write a report.
 
 
@@ -28,6 +29,7 @@ class Channel:
         self._hosts: dict[str, int] = {}
         self._next_read = 0.0
         self._offsets: dict[str, int] = {}
+        self._emptied: list[Path] = []
         self._has_told_loss = False
         self.folder = Path(os.devnull, os.urandom(8).hex())
         with contextlib.suppress(OSError):
@@ -119,11 +121,20 @@ class Channel:
             return None
 
     def forget(self, pid: int) -> None:
-        """Removes the files of a process that has gone, before another gets its pid."""
+        """Empties the files of a process that has gone, before another gets its pid.
+
+        They are removed only in batches. A job that clears the temporary folder fails if a file vanishes meanwhile.
+        """
         self._offsets.pop(f"stack-{pid}", None)
         for kind in ("steps", "stack", "waiting"):
             with contextlib.suppress(OSError):
-                (self.folder / f"{kind}-{pid}").unlink()
+                os.truncate(path := self.folder / f"{kind}-{pid}", 0)
+                self._emptied.append(path)
+        if len(self._emptied) > _MAX_EMPTIED:
+            for path in self._emptied:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+            self._emptied.clear()
 
     def take_stack(self, pid: int) -> str:
         """Returns what the rank has dumped since the last call."""

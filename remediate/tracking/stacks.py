@@ -20,7 +20,7 @@ def sample_stacks(
     job: int, ranks: Mapping[int, psutil.Process], willing: Collection[int], channel: Channel
 ) -> StacksSampled:
     """Only the `willing` ranks have offered to say where they stand."""
-    texts = {pid: "" for pid in ranks if pid in willing}
+    texts = {pid: "" for pid in ranks if pid in willing and _can_answer(ranks[pid])}
     for pid in texts:
         channel.take_stack(pid)
         with contextlib.suppress(psutil.Error):
@@ -34,6 +34,16 @@ def sample_stacks(
             break
     stacks = {pid: tuple((file, int(line)) for file, line in _FRAME.findall(text)) for pid, text in texts.items()}
     return StacksSampled(job=job, stacks=stacks, usage={pid: _usage(process) for pid, process in ranks.items()})
+
+
+def _can_answer(process: psutil.Process) -> bool:
+    """A rank that has closed the hook's descriptor would write its answer into whichever file now has that number."""
+    if sys.platform == "win32":
+        return True
+    try:
+        return any(file.path.endswith(f"stack-{process.pid}") for file in process.open_files())
+    except psutil.Error:
+        return False
 
 
 def _usage(process: psutil.Process) -> Usage:

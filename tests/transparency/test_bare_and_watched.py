@@ -19,6 +19,7 @@ FEED = b"2\n3\n\nfor the child\n"
 NOT_THE_PROGRAMS = {"state", "report.json", "__pycache__"}
 VARYING = [
     (r"(?m)^ddp-watch:.*\n", ""),
+    (r"(\r.*)\n\Z", r"\1"),  # Our line starts on a fresh one, also after a progress bar.
     (r"\b([IWE])\d{4} \d\d:\d\d:\d\d\.\d+( +\d+)?", r"\1 TIME"),
     (r"(?i)\b(pid|port)\b([:= ]+)\d+", r"\1\2N"),
     (r"(127\.0\.0\.1\]?|localhost\]?):\d+", r"\1:N"),
@@ -44,14 +45,15 @@ def files_in(box):
 
 
 def survivors_in(box):
-    """A process that ends by itself just after the command is not a survivor."""
+    """A process that ends by itself just after the command is not a survivor. Nor is the `cat` that relays for one."""
     _, alive = psutil.wait_procs(box.leftovers(), timeout=2)
     commands = []
     for process in alive:
         with suppress(psutil.Error):
             if process.status() != psutil.STATUS_ZOMBIE:
                 commands.append(normalised(" ".join(process.cmdline()).encode(), box))
-    return sorted(commands)
+    others = sorted(command for command in commands if command != "cat")
+    return others or commands
 
 
 def observe(box, name, start):

@@ -19,6 +19,7 @@ _TARGETS = {
     "torch.nn.modules.module": "forward.patch",
     "torch._dynamo.eval_frame": "forward.patch_compiler",
     "torch._dynamo.output_graph": "forward.patch_tracer",
+    "torch._dynamo.convert_frame": "forward.patch_export",
     "torch.utils.data.dataloader": "loader.patch",
     "torch.cuda.graphs": "graphs.patch_capture",
     "torch.serialization": "saving.patch_torch",

@@ -74,7 +74,7 @@ def _report_file(path: Any) -> None:
 
 def _on_kill(pid: int, number: int) -> None:
     # On Windows every number ends the process, but for the two that stand for Ctrl-C and Ctrl-Break.
-    if pid != os.getpid() and (number in _ENDING_SIGNALS or os.name == "nt"):
+    if pid != channel.pid() and (number in _ENDING_SIGNALS or os.name == "nt"):
         channel.emit(events.SignalSent(target=pid if pid > 0 else None))
 
 

@@ -43,17 +43,21 @@ def now() -> float:
     return _Real.time()
 
 
+def pid() -> int:
+    return _Real.getpid()
+
+
 def emit(event: events.ProcessEvent) -> None:
     """Sends a report. If it cannot be written, the watcher is told that its picture of the job is incomplete."""
     try:
         import json
 
-        fields = dict(vars(event), event=type(event).__name__, pid=_Real.getpid(), time=now())
+        fields = dict(vars(event), event=type(event).__name__, pid=pid(), time=now())
         line = json.JSONEncoder(default=str).encode(fields)
     except Exception:
         return  # The interpreter is shutting down.
     # Only POSIX appends atomically, so on Windows each process has a file of its own.
-    name = "events.jsonl" if os.name == "posix" else f"events-{os.getpid()}.jsonl"
+    name = "events.jsonl" if os.name == "posix" else f"events-{pid()}.jsonl"
     if EXPORTED_SETTINGS and sys.platform != "win32":  # Nor are appends from several hosts.
         name = f"events-{STARTING_ENV.get('SLURMD_NODENAME') or os.uname()[1]}.jsonl"
     if not append(name, line + "\n"):
@@ -76,7 +80,7 @@ def append(name: str, text: str) -> bool:
 
 
 def become_fork_server() -> None:
-    _fork_servers[os.getpid()] = os.getppid()
+    _fork_servers[pid()] = os.getppid()
 
 
 def parentage() -> dict[str, Any]:
@@ -85,7 +89,7 @@ def parentage() -> dict[str, Any]:
         from .windows import ancestry
 
         return dict(zip(("ppid", "stubs"), ancestry()))
-    if os.getpid() in _fork_servers:
+    if pid() in _fork_servers:
         return {"ppid": None, "stubs": []}  # It may load torch, but is no sibling of the ranks that it starts.
     return {"ppid": _fork_servers.get(os.getppid(), os.getppid()), "stubs": []}
 

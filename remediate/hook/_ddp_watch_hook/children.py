@@ -69,7 +69,7 @@ def _on_subprocess(call: Call) -> None:
 
 
 def _on_started(call: Call) -> None:
-    _starters.add((os.getpid(), get_ident()))
+    _starters.add((channel.pid(), get_ident()))
     audit.watch_signals()
 
 
@@ -82,7 +82,7 @@ def _on_signal(call: Call) -> None:
 
 def _on_wait(call: Call) -> None:
     """Notes a wait in which this process can do nothing else. Another thread could be about to restart a child."""
-    child, pid = call.get("self"), os.getpid()
+    child, pid = call.get("self"), channel.pid()
     is_only_starter = {thread for process, thread in list(_starters) if process == pid} == {get_ident()}
     if call.get("timeout") is None and child.returncode is None and is_only_starter:
         channel.overwrite(f"waiting-{pid}", child.pid)
@@ -91,7 +91,7 @@ def _on_wait(call: Call) -> None:
 
 def _after_wait(call: Call, *_: object) -> None:
     if call.note:
-        channel.remove(f"waiting-{os.getpid()}")
+        channel.remove(f"waiting-{channel.pid()}")
 
 
 def _on_status(call: Call) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from . import progress
-from .patching import safely, wrap
+from .patching import Call, safely, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,8 +33,23 @@ def patch_compiler(eval_frame: ModuleType) -> None:
 
 
 def patch_tracer(output_graph: ModuleType) -> None:
-    """Every kind of tracing starts here, also a strict export, which refuses a global hook."""
-    wrap(output_graph.OutputGraph, "__init__", before=lambda call: _retire(), names=())
+    """Every kind of tracing starts here. No hook runs in compiled code, so the graph's inputs show the device."""
+    graph = output_graph.OutputGraph
+    wrap(graph, "__init__", before=lambda call: _retire(), names=())
+    wrap(graph, "call_user_compiler", after=_inspect_graph, names=("self",))
+
+
+def patch_export(convert_frame: ModuleType) -> None:
+    """A strict export looks for global hooks before it traces, and fails if there is one."""
+    if hasattr(convert_frame, "get_traced_fn"):
+        wrap(convert_frame, "get_traced_fn", before=lambda call: _retire(), names=())
+
+
+def _inspect_graph(call: Call) -> None:
+    graph, torch = call.get("self"), sys.modules["torch"]
+    parameter = next((one for one in graph.example_inputs() if isinstance(one, torch.nn.Parameter)), None)
+    if parameter is not None and not graph.export:
+        progress.note_computing(parameter, is_step=False)
 
 
 def attach() -> None:

@@ -124,11 +124,11 @@ def _at_exit() -> None:
 
 def _report(code: int | None, raised: bool, exception: str) -> None:
     # DataLoader workers come and go by the thousand, so a fork reports its end only if it is a rank or has failed.
-    is_fork = progress.is_worker() or os.getpid() != channel.FIRST_PID
+    is_fork = progress.is_worker() or channel.pid() != channel.FIRST_PID
     is_known = progress.state.is_rank or progress.state.is_launcher or not is_fork
-    if _Ending.reported_by == os.getpid() or not (raised or is_known):
+    if _Ending.reported_by == channel.pid() or not (raised or is_known):
         return
-    _Ending.reported_by = os.getpid()
+    _Ending.reported_by = channel.pid()
     channel.emit(
         events.Exited(
             code=code,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from time import monotonic
 
@@ -53,5 +52,5 @@ def _report(optimizer: Any) -> None:
     for group in optimizer.param_groups:
         if group["params"]:
             progress.note_computing(group["params"][0], is_step=True)
-    channel.overwrite(f"steps-{os.getpid()}", progress.state.steps)
+    channel.overwrite(f"steps-{channel.pid()}", progress.state.steps)
     exchange.check()

@@ -81,8 +81,9 @@ def wrap(
         return call.result
 
     stand_in: Any = wrapper
-    if signature is not None:
+    if signature is not None and not hasattr(original, "__wrapped__"):
         stand_in.__signature__ = signature  # `getfullargspec` does not follow `__wrapped__`.
+        stand_in.__defaults__ = getattr(original, "__defaults__", None)
     if hasattr(stand_in.__code__, "replace"):  # From Python 3.8.
         stand_in.__code__ = stand_in.__code__.replace(co_filename=_UNSEEN_FILE)
     setattr(owner, name, stand_in)

@@ -63,7 +63,7 @@ def describe_program() -> dict[str, Any]:
         "started": state.started,
         "argv": argv,
         "command": _command(argv),
-        "is_forked": is_worker() or os.getpid() != channel.FIRST_PID,
+        "is_forked": is_worker() or channel.pid() != channel.FIRST_PID,
         "cwd": os.getcwd(),
         "python": sys.executable or "",
         "torch_file": sys.modules["torch"].__file__ or "",

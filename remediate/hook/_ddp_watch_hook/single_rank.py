@@ -72,6 +72,6 @@ def use_for(call: Call) -> None:
     environment.report_override("socket_free", str(call.get("backend")), BACKEND)
     backends.use(call, BACKEND)
     # HashStore does not exist on Windows.
-    store = dist.FileStore(os.path.join(channel.FOLDER, f"store-{os.getpid()}-{os.urandom(4).hex()}"), 1)
+    store = dist.FileStore(os.path.join(channel.FOLDER, f"store-{channel.pid()}-{os.urandom(4).hex()}"), 1)
     for parameter, value in (("init_method", None), ("store", store), ("rank", 0), ("world_size", 1)):
         call.set(parameter, value)

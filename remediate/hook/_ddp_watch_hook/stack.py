@@ -15,13 +15,13 @@ if sys.platform == "win32":
 
     def offer() -> bool:
         """There is no signal to spare, so a thread sleeps on an event. Collectives let it run while they wait."""
-        wait = windows.make_event(f"ddp-watch-stack-{os.getpid()}")
+        wait = windows.make_event(f"ddp-watch-stack-{channel.pid()}")
         if wait is None:
             return False
 
         def answer() -> None:
             while wait():
-                channel.append(f"stack-{os.getpid()}", _main_stack())
+                channel.append(f"stack-{channel.pid()}", _main_stack())
 
         _thread.start_new_thread(answer, ())  # Unknown to `threading`, so a script that joins every thread still ends.
         return True
@@ -44,7 +44,7 @@ else:
         if signal.getsignal(signal.SIGURG) != signal.SIG_DFL:
             return False
         try:
-            path = os.path.join(channel.FOLDER, f"stack-{os.getpid()}")
+            path = os.path.join(channel.FOLDER, f"stack-{channel.pid()}")
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         except OSError:
             return False
