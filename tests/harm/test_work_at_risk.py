@@ -1,0 +1,94 @@
+"""A command is relaunched only when it is known that nothing would be overwritten or done twice."""
+
+import pytest
+from harness import job, unused_port
+
+pytestmark = pytest.mark.torch
+
+# No optimizer and no module takes part. The fault at the end has a safe fix.
+UPDATES_BY_HAND = """
+    import pickle, shutil, numpy
+    print("started with", sys.argv[1:], flush=True)
+    dist.init_process_group("gloo", "tcp://127.0.0.1:{port}", rank=0, world_size=1)
+    weights = torch.ones(3, requires_grad=True)
+    for _ in range(3):
+        weights.data -= 0.1 * torch.autograd.grad(weights.square().sum(), weights)[0]
+    {save}
+    os.environ["GLOO_SOCKET_IFNAME"] = "absent0"
+    dist.new_group(backend="gloo")"""
+PICKLE = "with open('weights.pkl', 'wb') as file: pickle.dump(weights.tolist(), file)"
+SAVERS = {
+    "pickle": PICKLE,
+    "numpy": "numpy.save('weights.npy', weights.detach().numpy())",
+    "plain-write": "with open('weights.txt', 'w') as file: file.write(str(weights.tolist()))",
+    "torch-save": "torch.save(weights, 'weights.pt')",
+    "forked-child": "(child := forking.Process(target=torch.save, args=(weights, 'weights.pt'))).start(); child.join()",
+    "another-program": "os.system('head -c 64 /dev/zero > weights.bin')",
+}
+
+
+def write_training(box, save):
+    box.write("train.py", job(UPDATES_BY_HAND.format(port=unused_port(), save=save)))
+
+
+def assert_ran_once(result):
+    assert (result.code, len(result.causes), result.out.count("started")) == (1, 1, 1), result.said
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+def test_weights_are_not_overwritten_however_they_were_saved(box, saver):
+    write_training(box, SAVERS[saver])
+    result = box.watch("python", "train.py")
+    assert_ran_once(result)
+    result.assert_not_relaunched("no-interface", next(box.folder.glob("weights.*")).name)
+
+
+def test_nothing_is_relaunched_once_the_temporary_folder_was_cleaned(box):
+    clean = "shutil.rmtree(os.environ['TMPDIR']); os.mkdir(os.environ['TMPDIR'])"
+    write_training(box, f"{clean}; torch.save(weights, 'weights.pt')")
+    assert_ran_once(box.watch("python", "train.py"))
+
+
+def test_nothing_is_relaunched_after_a_report_that_could_not_be_read(box):
+    damage = "print('{', end='', file=open(os.environ['DDP_WATCH_CHANNEL'] + '/events.jsonl', 'a'), flush=True)"
+    write_training(box, f"{damage}; torch.save(weights, 'weights.pt')")
+    assert_ran_once(box.watch("python", "train.py"))
+
+
+def test_an_earlier_stage_that_only_ran_inference_is_not_run_twice(box):
+    box.write("label.py", job("with torch.no_grad():\n    print('started', new_model()(torch.ones(3)))"))
+    box.write(
+        "train.py", job(f"dist.init_process_group('gloo', 'tcp://127.0.0.1:{box.hold_port()}', rank=0, world_size=1)")
+    )
+    result = box.watch("sh", "-c", "python label.py && python train.py")
+    assert_ran_once(result)
+    result.assert_not_relaunched("port-in-use", "an earlier job")
+
+
+def test_a_job_that_was_moved_to_another_port_is_not_doubled_under_another_spelling(box):
+    body = f"""
+        dist.init_process_group("gloo", "tcp://127.0.0.1:{box.hold_port()}", rank=0, world_size=1)
+        assert not os.path.exists("up"), "a second copy is training"
+        open("up", "w").write("yes")
+        time.sleep(600)"""
+    box.write("train.py", job(body))
+    first = box.start("python", "train.py")
+    box.await_file("up")
+    box.watch("python", "./train.py").assert_not_relaunched("port-in-use", "already running")
+    assert first.poll() is None
+
+
+@pytest.mark.parametrize("command", [["bash", "-c", "python train.py"], ["sh", "run.sh"]], ids=["bash-c", "script"])
+def test_resume_args_reach_the_training_through_a_shell_that_would_drop_them(box, command):
+    box.write("run.sh", "python train.py\n")
+    write_training(box, PICKLE)
+    result = box.watch(*command, options=["--resumable", "--resume-args=--resume last"])
+    assert result.out.splitlines() == ["started with []", "started with ['--resume', 'last']"], result.said
+    assert (result.code, result.report["outcome"]) == (0, "recovered")
+
+
+def test_resume_args_that_cannot_be_delivered_forbid_the_relaunch(box):
+    write_training(box, PICKLE)
+    result = box.watch("sh", "-c", "python -m train", options=["--resumable", "--resume-args=--resume last"])
+    assert_ran_once(result)
+    result.assert_not_relaunched("no-interface", "--resume-args cannot reach")
