@@ -11,6 +11,7 @@ from .stacks import Stack, is_fresh, samples_since, still_since
 
 # A launcher reports the first child to end as the cause, so the rank that failed must go first.
 _LAUNCHER_SECONDS = 1.0
+_FRESH_PROBE_SECONDS = 2.0
 _SLOW_EXIT_SECONDS = 10.0
 _SUSPEND_SECONDS = 15.0
 _SAMPLE_SECONDS = 10.0
@@ -61,7 +62,7 @@ def _stop_unless_restartable(state: RunState, job: Job, peers: list[TrackedProce
     probe, timeout = job.parents, state.options.hang_timeout
     if job.launcher is not None or job.stop is not None:
         why = "they can only wait for a process that has failed, and no launcher will restart it"
-    elif probe is not None and probe.only_wait is Answer.YES and now - probe.time < _LAUNCHER_SECONDS:
+    elif probe is not None and probe.only_wait is Answer.YES and now - probe.time < _FRESH_PROBE_SECONDS:
         why = "they can only wait for a process that has failed, and its parent only waits for them"
     elif timeout is not None and min(seconds, now - state.output_at) > timeout:
         why = "they wait for a process that has failed, and --hang-timeout has passed"

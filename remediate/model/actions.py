@@ -101,10 +101,13 @@ class ProbeParents(Request):
 
 
 class CheckFiles(Request):
-    """Looks at the files that the hook reported, and searches `folders` for binary files modified after `since`."""
+    """Looks at the files that the hook reported, and searches for binary files modified after `since`.
+
+    The search covers the working folder of each of the `commands`, and the folders that its arguments name.
+    """
 
     paths: list[str]
-    folders: list[str]
+    commands: list[tuple[str, list[str]]]
     since: float
 
 

@@ -1,7 +1,5 @@
 """Tells what a failed command has made that a second run would overwrite or repeat."""
 
-import os
-
 from ..command.script import shown_path
 from ..model.actions import CheckFiles
 from ..model.answer import Answer
@@ -17,11 +15,10 @@ def files_to_check(state: RunState) -> CheckFiles:
     """
     since = state.start.time if state.unhooked or not state.processes else state.output.working_since
     programs = [process.program for job in state.table.jobs for process in job.processes if process.host is None]
-    arguments = [(state.start.cwd, state.command), *((program.cwd, program.argv[1:]) for program in programs)]
-    named = {os.path.join(cwd, word.rpartition("=")[2]) for cwd, words in arguments for word in ("", *words)}
+    commands = {(state.start.cwd, state.command), *((program.cwd, tuple(program.argv[1:])) for program in programs)}
     return CheckFiles(
         paths=[path for path, file in state.output.files.items() if file.writer.host is None],
-        folders=[] if since is None else sorted(named),
+        commands=[] if since is None else [(cwd, list(words)) for cwd, words in sorted(commands)],
         since=since or 0.0,
         why="a relaunch must not overwrite what the command has written",
     )

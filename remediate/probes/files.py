@@ -20,7 +20,8 @@ _MAX_LISTED = 2000  # A larger folder is a data set. Its files are looked at onl
 def check_files(request: CheckFiles, stores: Collection[str], home: Path, clock: Clock) -> FilesChecked:
     states = {path: _state_of(path, clock) for path in request.paths}
     reported = {path: state for path, state in states.items() if state is not None}
-    folders = deque(dict.fromkeys(os.path.realpath(path) for path in request.folders if os.path.isdir(path)))
+    named = (os.path.join(cwd, word.rpartition("=")[2]) for cwd, words in request.commands for word in ("", *words))
+    folders = deque(dict.fromkeys(os.path.realpath(path) for path in named if os.path.isdir(path)))
     seen, deadline = {os.path.realpath(home), os.sep}, time.monotonic() + _SEARCH_SECONDS
     while folders and time.monotonic() < deadline:
         folder = folders.popleft()

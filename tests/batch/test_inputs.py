@@ -8,7 +8,6 @@ import tarfile
 import zipfile
 
 import pytest
-import torch
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, causes, triage
 from harness import TORCHRUN, job, unused_port
 
@@ -72,7 +71,10 @@ def test_a_tar_streams_from_a_pipe(box):
     assert (row["path"], row["modified"]) == ("-::a/one.log", "1970-01-02T00:00:00+00:00")
 
 
+@pytest.mark.torch
 def test_a_checkpoint_is_no_archive(box, logs):
+    import torch
+
     torch.save(torch.ones(3), logs / "last.pth.tar")
     assert triage(box, "logs").err.splitlines()[0] == "ddp-watch: skipped 1 binary file"
 

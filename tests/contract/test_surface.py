@@ -11,6 +11,7 @@ import pytest
 
 import ddp_watch
 from ddp_watch.cli import _cli
+from ddp_watch.remediate.model.report import JobResult
 from ddp_watch.settings import SETTINGS
 from ddp_watch.signatures import models
 from ddp_watch.signatures.causes import CAUSES
@@ -52,9 +53,9 @@ def surface():
         yield from (f"python {name}.{part}" for part in parts if name != "Fix" or part in FIX_FIELDS)
     diagnosis = ddp_watch.Diagnosis("none", "high", "", evidence=(ddp_watch.Evidence(1, ""),))
     attempt = ddp_watch.Attempt((), (ddp_watch.Fix("", "", "safe", ""),), 0, None, diagnosis)
-    yield from keys(
-        ddp_watch.Report("ok", 0, (attempt,), ddp_watch.Verification("failed", "cpu", ())).to_dict(), "report"
-    )
+    verification, jobs = ddp_watch.Verification("failed", "cpu", ()), (JobResult((), "ok"),)
+    yield from keys(ddp_watch.Report("ok", 0, (attempt,), verification, jobs=jobs).to_dict(), "report")
+    yield from (f"python Report.jobs.{part}" for part in ("command", "outcome", "cause") if hasattr(jobs[0], part))
 
 
 def test_the_surface_is_the_listed_one():

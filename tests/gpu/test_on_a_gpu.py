@@ -4,14 +4,9 @@ import json
 import os
 
 import pytest
-import torch
 from harness import TORCHRUN, job, unused_port
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.torch,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, and a torch for it"),
-]
+pytestmark = [pytest.mark.gpu, pytest.mark.torch]
 ONE_GPU = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]}
 ON_THE_GPU = """
     import training
@@ -28,6 +23,12 @@ ON_THE_GPU = """
     torch.cuda.set_device(0)
     dist.init_process_group("{backend}")
     train()"""
+
+
+@pytest.fixture(autouse=True, scope="module")
+def gpu():
+    if not pytest.importorskip("torch").cuda.is_available():  # Imported late, so that collecting tests stays quick.
+        pytest.skip("needs a GPU, and a torch for it")
 
 
 def torchrun(box, backend, ranks):

@@ -109,5 +109,7 @@ def test_it_is_the_notice_of_a_loss_that_prevents_the_harm():
     lines = [line for line in lines_of("checkpoint") if '"event": "Saved"' not in line]
     noticed = list(read_entries(lines))
     unnoticed = [event for event in events_of("checkpoint") if not isinstance(event, Saved)]
+    for checked in only([*noticed, *unnoticed], observations.FilesChecked):  # As if its folder were not searched.
+        checked.found, checked.search_is_complete = None, True
     assert only(played(unnoticed).actions, actions.Relaunch)
     assert not only(played(noticed).actions, actions.Relaunch)

@@ -68,7 +68,7 @@ def reason_after(name, *changes):
         (with_fields(observations.CommandExited, consumed_input=Answer.UNKNOWN), "piped input"),
         (with_fields(observations.CommandExited, has_inner_watcher=True), "another ddp-watch"),
         (with_fields(observations.LeftoversCleared, survivors=[7]), "process 7 of the failed attempt would not end"),
-        (with_findings(port_holder=Holder(7, "python", Answer.YES)), "already running"),
+        (with_findings(duplicate=Holder(7, "python")), "already running"),
         (with_findings(ended_by_slurm=True), "for the scheduler to undo"),
         (with_findings(fix=None, why_no_fix="no port is free"), "no port is free"),
         (under("docker", "run", "image"), "out of reach, under docker"),

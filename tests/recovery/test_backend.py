@@ -1,5 +1,4 @@
 import pytest
-import torch.distributed
 from harness import TORCHRUN, job, spawned, unused_port
 
 pytestmark = pytest.mark.torch
@@ -9,8 +8,9 @@ pytestmark = pytest.mark.torch
 NO_TRANSPORT = "import ctypes, os; ctypes.CDLL(None).setenv(b'GLOO_DEVICE_TRANSPORT', b'none', 1)\n"
 
 
-@pytest.mark.skipif(torch.distributed.is_nccl_available(), reason="needs a torch without NCCL")
 def test_gloo_stands_in_for_nccl_in_side_groups_and_averages(box):
+    if pytest.importorskip("torch.distributed").is_nccl_available():
+        pytest.skip("needs a torch without NCCL")
     body = """
         from torch.distributed import init_process_group
         init_process_group("nccl")

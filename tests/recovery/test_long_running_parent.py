@@ -5,7 +5,8 @@ pytestmark = pytest.mark.torch
 
 # A web UI: each file named `press-N` starts the training once, and `close` ends it.
 UI = """
-import os, subprocess, sys, time
+import os, socket, subprocess, sys, time
+server = socket.create_server(("127.0.0.1", 0))
 print("ui up", flush=True)
 presses = 0
 while not os.path.exists("close"):

@@ -101,10 +101,13 @@ def test_the_diagnosis_comes_while_a_batch_file_is_paused(box, python_with, isol
     box.write("train.bat", f'@"{python_with("2.5.1")}" {"-I" * isolated} -c "{script}"\n@pause\n')
     env = {"RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": unused_port()}
     watcher = box.start("train.bat", env=env, stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
-    assert "[libuv-missing]" in read_until(watcher, "press a key to let the batch file end")
-    assert watcher.poll() is None
+    advice = 'to fix it yourself: in cmd: set "USE_LIBUV=0"'
+    # Without the hook, the batch file's exit code 0 stands, so there is no relaunch to wait for.
+    said = read_until(watcher, advice if isolated else "press a key to let the batch file end")
+    assert "[libuv-missing]" in said and watcher.poll() is None
     # The key comes through a pipe here, which rules out the relaunch.
-    assert 'to fix it yourself: in cmd: set "USE_LIBUV=0"' in box.finish(watcher, b"\r\n").out
+    result = box.finish(watcher, b"\r\n")
+    assert advice in said + result.out and (result.code == 0) == isolated
 
 
 def test_a_web_ui_with_an_embedded_python_started_by_double_click(box, python_with):
@@ -125,7 +128,7 @@ def test_a_web_ui_with_an_embedded_python_started_by_double_click(box, python_wi
     send(window, "y")
     read_until(window, "Installed")
     send(window, "train")
-    assert "[no-interface]" in read_until(window, "press Train")
+    assert "[no-interface]" in read_until(window, "under this command will have")
     send(window, "train")
     read_until(window, "rank 0 finished")
     result = box.finish(window, b"quit\r\n")

@@ -35,8 +35,8 @@ def _on_torch_save(call: Call) -> None:
 def _report(target: object) -> None:
     name = target if isinstance(target, (str, os.PathLike)) else getattr(target, "name", "")
     path = str(name) if isinstance(name, (str, os.PathLike)) else ""
-    # Libraries also save to buffers to copy or to hash an object, so that counts only once the work has begun.
-    counts = paths.may_hold_work(os.path.abspath(path)) if path else progress.has_begun_work()
+    # Libraries also save to buffers and caches, so that counts only once the work has begun.
+    counts = progress.has_begun_work() or (bool(path) and paths.may_hold_work(os.path.abspath(path)))
     if counts and not progress.state.has_saved:
         progress.state.has_saved = True
         channel.emit(events.Saved(path=path))
