@@ -53,6 +53,7 @@ def test_the_script_shows_each_decision_with_its_reason():
     done = run_script(FOLDER / "checkpoint")
     assert (done.returncode, done.stderr) == (0, "")
     assert "TellBlocker: work could be lost or done twice" in done.stdout and "saved a checkpoint" in done.stdout
+    assert "cause=no-interface" in done.stdout and done.stdout.endswith("decides as the recorded run did.\n")
 
 
 def test_the_script_shows_where_the_policy_now_differs(tmp_path):
@@ -66,6 +67,7 @@ def test_the_script_shows_where_the_policy_now_differs(tmp_path):
 
 
 def test_the_script_names_what_is_no_journal(tmp_path):
+    assert "does not exist" in run_script(tmp_path / "absent").stderr
     assert "holds no journal" in run_script(tmp_path).stderr
     (tmp_path / "notes.txt").write_bytes(b"\xff hello")
     assert "does not begin like a journal" in run_script(tmp_path / "notes.txt").stderr
