@@ -1,5 +1,6 @@
 """A client for the REST API of GitHub or Gitea. It handles pages, rate limits and retries."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -44,6 +45,9 @@ class Clock:
     sleep: Callable[[float], None] = time.sleep
 
 
+_ssl_context = functools.cache(httpx.create_ssl_context)  # Loading the certificates is slow.
+
+
 def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
     return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
@@ -58,7 +62,8 @@ class Api:
         self._max_wait, self._warn = max_wait, warn
         self._resume_at = 0.0
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-        self._client = httpx.Client(headers={**headers, "User-Agent": USER_AGENT, **self.authorization}, timeout=20)
+        headers = {**headers, "User-Agent": USER_AGENT, **self.authorization}
+        self._client = httpx.Client(headers=headers, timeout=20, verify=_ssl_context())
 
     def call(self, method: str, path: str, body: object = None, *, once: bool = False) -> Any:
         """Returns the reply's JSON. With `once`, a lost reply raises `ReplyLostError` instead of being retried."""

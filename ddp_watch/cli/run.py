@@ -1,5 +1,6 @@
 """`ddp-watch run`, which is also what plain `ddp-watch -- COMMAND` means."""
 
+import sys
 from typing import Any
 
 import click
@@ -23,4 +24,7 @@ def run(command: tuple[str, ...], **flags: Any) -> int:
     """
     if not command:
         raise click.UsageError("no command given; try: ddp-watch -- python train.py")
+    # sqlite-utils loads these wherever they are installed, which is beside every torch. The watcher needs neither.
+    for unwanted in ("numpy", "pandas"):
+        sys.modules.setdefault(unwanted, None)  # type: ignore[arg-type]
     return watch(command, load_settings(**flags)).exit_code

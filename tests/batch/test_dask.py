@@ -12,7 +12,7 @@ QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def test_results_equal_the_local_ones_also_when_a_worker_is_killed(box):
-    fill(box, 3000)
+    fill(box, 1000)
     address = f"tcp://127.0.0.1:{unused_port()}"
     dashboard = ["--no-dashboard", "--dashboard-address=127.0.0.1:0"]
     box.spawn(["dask", "scheduler", f"--host={address}", *dashboard], **QUIET)

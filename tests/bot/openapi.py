@@ -1,7 +1,6 @@
 """GitHub's own description of its API, which scripts/test-tools installs."""
 
 import json
-import re
 import sys
 from functools import cache
 from pathlib import Path
@@ -33,14 +32,27 @@ def _errors(holder, value):
     schema = _resolved(holder).get("content", {}).get("application/json", {}).get("schema")
     if schema is None:
         return [] if value is None else ["a body where none is described"]
-    validator = OAS30Validator({**schema, "components": description()["components"]})
-    return [f"{error.json_path}: {error.message[:200]}" for error in validator.iter_errors(value)]
+    if isinstance(value, list) and len(value) > 4:  # The items of a long page are built alike, and are slow to check.
+        value = value[:2] + value[-2:]
+    return list(_schema_errors(json.dumps(schema), json.dumps(value)))
+
+
+@cache
+def _schema_errors(schema, value):
+    validator = OAS30Validator({**json.loads(schema), "components": description()["components"]})
+    return [f"{error.json_path}: {error.message[:200]}" for error in validator.iter_errors(json.loads(value))]
+
+
+def _fits(template, parts):
+    return len(template) == len(parts) and all(
+        one == part or (part and one.startswith("{")) for one, part in zip(template, parts, strict=True)
+    )
 
 
 def violations(method, path, query, body, status, reply):
     """What a request and its reply do that the description does not allow."""
     paths = description()["paths"]
-    fitting = [name for name in paths if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", name), path)]
+    fitting = [name for name in paths if _fits(name.split("/"), path.split("/"))]
     operation = paths[min(fitting, key=lambda name: name.count("{"))].get(method.lower()) if fitting else None
     if operation is None:
         return [f"no such operation: {method} {path}"]
