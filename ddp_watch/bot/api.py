@@ -45,7 +45,7 @@ class Clock:
     sleep: Callable[[float], None] = time.sleep
 
 
-_ssl_context = functools.cache(httpx.create_ssl_context)  # Loading the certificates is slow.
+ssl_context = functools.cache(httpx.create_ssl_context)  # Loading the certificates is slow.
 
 
 def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
@@ -63,7 +63,7 @@ class Api:
         self._resume_at = 0.0
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         headers = {**headers, "User-Agent": USER_AGENT, **self.authorization}
-        self._client = httpx.Client(headers=headers, timeout=20, verify=_ssl_context())
+        self._client = httpx.Client(headers=headers, timeout=20, verify=ssl_context())
 
     def call(self, method: str, path: str, body: object = None, *, once: bool = False) -> Any:
         """Returns the reply's JSON. With `once`, a lost reply raises `ReplyLostError` instead of being retried."""

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import httpx
 
-from ddp_watch.bot.api import USER_AGENT, Api, same_origin
+from ddp_watch.bot.api import USER_AGENT, Api, same_origin, ssl_context
 from ddp_watch.bot.models import Post
 
 MAX_BYTES = 25 << 20
@@ -41,7 +41,8 @@ class Attachments:
         self._authorization = api.authorization
         is_github = api.url.host == "api.github.com" or re.fullmatch(r"api\.[\w-]+\.ghe\.com", api.url.host)
         self._site = api.url.copy_with(host=api.url.host.removeprefix("api.")) if is_github else api.url
-        self._client = httpx.Client(headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"}, timeout=10)
+        headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity"}
+        self._client = httpx.Client(headers=headers, timeout=10, verify=ssl_context())
 
     def linked_in(self, post: Post, text: str) -> dict[httpx.URL, str]:
         """Returns the address and name of each attached file that may be a log."""
