@@ -60,7 +60,8 @@ class ScriptGroup:
         self._passing.start()
 
     def _pass_on(self, tree: ProcessTree) -> None:
-        if sys.platform == "win32" or self._member is None or (code := self._member.wait()) >= 0:
+        code = self._member.wait() if self._member is not None else 0
+        if sys.platform == "win32" or code >= 0:
             return
         for process in tree.members():
             with contextlib.suppress(psutil.Error, OSError):
