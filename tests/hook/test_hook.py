@@ -90,7 +90,7 @@ def test_compiled_code_neither_breaks_nor_recompiles(box):
             compiled_step()
         assert len(graphs) == 2, len(graphs)"""
     _, events = run_hooked(box, job(body))
-    assert [event["is_step"] for event in events if event["event"] == "Computing"] == [True]
+    assert [event["is_step"] for event in events if event["event"] == "Computing"] == [False, True]
     assert not [event for event in events if event["event"] == "HookFailed"]
 
 

@@ -68,7 +68,8 @@ def test_a_node_that_hangs_after_the_join_learns_why(box, failing):
 
 
 def test_a_checkpoint_on_one_node_keeps_all_from_relaunching(box):
-    save = "rank or torch.save({}, 'model.pt'); dist.barrier()"
+    (box.folder / ".node0").mkdir()  # The nodes share a folder here, but a hidden one is not searched.
+    save = "rank or torch.save({}, '.node0/model.pt'); dist.barrier()"
     failure = "raise RuntimeError('NCCL WARN Error while creating shared memory segment /dev/shm/nccl-x (size 9)')"
     box.write("train.py", job(FAILS_ON_RANK_1.format(before=save, failure=failure)))
     first, second = run_nodes(box, [torchrun("train.py")] * 2)
