@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..hook._ddp_watch_hook.variables import scheduler_of
 from .jobs import Job, JobKind, JobStage
 from .processes import JoinStage, Life, TrackedProcess
 
@@ -19,6 +20,12 @@ def _restarts(process: TrackedProcess) -> int:
 def _script(process: TrackedProcess) -> str | None:
     """Returns the script's name without its folder, which a spawned child reports only while it imports the script."""
     return os.path.basename(process.program.argv[0]) if process.program.argv else None
+
+
+def _scheduled_size(process: TrackedProcess) -> int:
+    scheduler = scheduler_of(process.program.env) if process.host is None else None
+    size = process.program.env[scheduler.size] if scheduler else ""
+    return int(size) if size.isdecimal() else 1
 
 
 def _replaces(process: TrackedProcess, rank: TrackedProcess) -> bool:
@@ -94,6 +101,14 @@ class JobTable:
         job = next((job for job in alike if not job.is_complete and not job.is_over), None)
         job = job or self._add(JobKind.OWN_STORE, now, world_size, str(port))
         job.ranks.append(process)
+        # The rank that was to serve the store may have failed before this one got here.
+        for early in [other for other in self.jobs if other.kind is JobKind.EARLY_FAILURE and other.failure is None]:
+            server = early.ranks[0]
+            is_sibling = server.ppid == process.ppid and len(self.children.get(process.ppid, ())) <= world_size
+            is_same_store = bool(server.stores) and server.stores[-1].port == port and server.stores[-1].failed_to_bind
+            if is_sibling and is_same_store and not process.stores[-1].serves and not server.ended_before(process):
+                self._remove_rank(server)
+                job.ranks.append(server)
 
     def leave_store(self, process: TrackedProcess) -> None:
         job = self.job_of(process)
@@ -169,6 +184,9 @@ class JobTable:
         def has_room(job: Job) -> bool:
             if (job.kind, job.meeting_place, job.world_size) != (JobKind.GROUP, meeting_place, world_size):
                 return False
+            if world_size is None and len(job.ranks) < _scheduled_size(process):
+                # Only the scheduler's variables say that these belong together.
+                return all(rank.ppid == process.ppid and not rank.ended_before(process) for rank in job.ranks)
             if any(rank.rank == process.rank for rank in job.ranks):
                 return False
             if process.host is not None:  # Other hosts start their ranks when they will.

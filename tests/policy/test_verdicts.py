@@ -64,3 +64,20 @@ def test_finished_jobs_and_past_workers_do_not_pile_up():
         run.feed(observations.ProcessGone(time=start.time, pid=number))
     assert (len(run.state.table.jobs), len(run.state.finished.results)) == (1, 2499)
     assert run.state.finished.any_worked and len(run.state.processes) <= 1000
+
+
+def test_a_rank_that_reaches_the_store_after_its_server_failed_is_of_the_same_job():
+    start = events_of("port-taken")[0]
+    run = replay([start])
+    opening = vars(only(events_of("port-taken"), reports.StoreOpening)[0])
+    opening = {**opening, "world_size": 2, "ppid": start.pid, "started": start.time}
+    ending = {"code": 1, "raised": True, "exception": "", "steps": 0, "is_worker": True, "ppid": start.pid, "stubs": []}
+    for event in (
+        reports.StoreOpening(**{**opening, "pid": 1, "serves": True}),
+        reports.StoreFailed(pid=1, error="DistNetworkError: The server socket has failed to listen: EADDRINUSE"),
+        reports.Exited(pid=1, **ending),
+        reports.StoreOpening(**{**opening, "pid": 2, "serves": False}),
+    ):
+        event.time = event.received = start.time + 1
+        run.feed(event)
+    assert [sorted(rank.pid for rank in job.ranks) for job in run.state.table.jobs] == [[1, 2]]

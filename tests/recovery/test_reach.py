@@ -37,8 +37,8 @@ def test_where_nothing_gets_in_the_pth_file_is_offered_and_works(box):
     box.write("train.py", HERE + on_url(box.hold_port()))
     box.write("go.sh", f"{python} -I train.py; echo finished")
 
-    refused = box.watch("sh", "go.sh")
-    assert refused.code == 1 and f"ddp-watch hook install --python {python}" in refused.said
+    unseen = box.watch("sh", "go.sh")
+    assert unseen.code == 0 and f"ddp-watch hook install --python {python}" in unseen.said
 
     assert box.finish(box.spawn(["ddp-watch", "hook", "install", "--python", python])).code == 0
     box.watch("sh", "go.sh").assert_recovered("port-in-use")

@@ -11,6 +11,7 @@ _SCRATCH_PREFIXES = (
     "torch_extensions",
     "torch_compile_debug",
 )
+_LOG_PREFIXES = ("log.", "pytorch-errorfile-")  # In the second, a spawned rank hands its traceback to its parent.
 _LOG_ENDINGS = (".log", ".out", ".err", ".journal", ".lock", ".pid", ".pyc")
 _SETTINGS_ENDINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", "config.json", "args.json", "params.json")
 
@@ -24,4 +25,4 @@ def may_hold_work(path: str) -> bool:
     *folders, name = path.replace("\\", "/").split("/")
     if path.startswith(("/dev/", "/proc/", "/sys/")) or any(map(is_scratch_folder, folders)):
         return False
-    return not (name.endswith(_LOG_ENDINGS + _SETTINGS_ENDINGS) or "tfevents" in name or name.startswith("log."))
+    return not (name.endswith(_LOG_ENDINGS + _SETTINGS_ENDINGS) or "tfevents" in name or name.startswith(_LOG_PREFIXES))
