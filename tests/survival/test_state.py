@@ -99,7 +99,7 @@ def test_a_deleted_working_folder(box):
 def test_eight_watchers_lose_one_port_and_share_one_folder(box):
     box.write("train.py", on_url(box.hold_port(), ranks=1))
     command = ["--", "python", "train.py"]
-    watchers = [box.spawn(["ddp-watch", "--report", f"{n}.json", *command]) for n in range(8)]
+    watchers = [box.spawn(["ddp-watch", "--report", f"{n}.json", *command, f"--seed={n}"]) for n in range(8)]
     with ThreadPoolExecutor(8) as pool:
         assert [(result.code, len(result.errors)) for result in pool.map(box.finish, watchers)] == [(0, 1)] * 8
     runs = recent_runs(box.folder / "state", 99)
