@@ -16,6 +16,7 @@ from .relaunch import Blocker, BlockerKind, find_blocker
 
 _TRACEBACK_SECONDS = 1.0  # For the parent to print what its child raised.
 _KEEPS_RUNNING_SECONDS = 5.0
+_LOADING_SECONDS = 60.0
 
 
 def poll_failed_jobs(state: RunState, now: float) -> Action | None:
@@ -44,7 +45,9 @@ def _poll(state: RunState, job: Job, now: float) -> Action | None:
         why = "the command may start its job again at any moment"
         return actions.DeferFix(job=job.id, fix=fix.deferred(), names=_script_names(job), why=why)
     root = state.root_process
-    keeps_running = job.seconds_over(now) > _KEEPS_RUNNING_SECONDS and (root is None or root.ending is None)
+    # From a slow disk, one rank can fail while another is still loading torch.
+    wait = _LOADING_SECONDS if state.unhooked and not job.is_complete else _KEEPS_RUNNING_SECONDS
+    keeps_running = job.seconds_over(now) > wait and (root is None or root.ending is None)
     if not is_starting and not keeps_running:
         return None
     if blocker is not None and not is_starting and failure.occasion is Occasion.JOB_ENDED:

@@ -7,6 +7,7 @@ from policy.recordings import before, events_of, only, played
 
 from ddp_watch.remediate.hook._ddp_watch_hook import events as reports
 from ddp_watch.remediate.model import actions, observations
+from ddp_watch.remediate.model.findings import Occasion
 from ddp_watch.remediate.policy.replay import replay
 
 
@@ -81,3 +82,13 @@ def test_a_rank_that_reaches_the_store_after_its_server_failed_is_of_the_same_jo
         event.time = event.received = start.time + 1
         run.feed(event)
     assert [sorted(rank.pid for rank in job.ranks) for job in run.state.table.jobs] == [[1, 2]]
+
+
+@pytest.mark.parametrize("is_loading", [False, True])
+def test_a_command_does_not_count_as_running_on_while_a_rank_still_loads_torch(is_loading):
+    events = before(events_of("web-ui"), actions.CloseLog)
+    only(events, reports.Joining)[0].world_size = only(events, reports.Joining)[-1].world_size = 3
+    if is_loading:
+        events.insert(1, observations.UnhookedPythonSeen(time=events[0].time, pid=1, python="python"))
+    occasions = [action.occasion for action in only(replay(events).actions, actions.Investigate)]
+    assert (Occasion.REPORT_DUE in occasions) != is_loading
