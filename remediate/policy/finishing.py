@@ -121,7 +121,8 @@ def _why_not_recovered(state: RunState, job: Job | None) -> str | None:
 
 def _was_in_force(state: RunState, job: Job, fix: Fix) -> bool:
     if ports := fix.hook.get("ports"):
-        used = {call.port for process in job.processes for call in process.stores}
+        launchers = [one for one in state.processes.values() if one.host and one.rendezvous]  # These are in no job.
+        used = {call.port for process in (*job.processes, *launchers) for call in process.stores}
         return "ports" in state.applied_settings or not used.isdisjoint(ports.values())
     # Variables, arguments and limits are in force from the start. The hook reports each of its own changes.
     is_passive = bool(fix.env or fix.command or fix.risk == "retry" or not fix.hook or "limits" in fix.hook)

@@ -47,9 +47,15 @@ def patch_export(convert_frame: ModuleType) -> None:
 
 def _inspect_graph(call: Call) -> None:
     graph, torch = call.get("self"), sys.modules["torch"]
-    parameter = next((one for one in graph.example_inputs() if isinstance(one, torch.nn.Parameter)), None)
-    if parameter is not None and not graph.export:
-        progress.note_computing(parameter, is_step=False)
+    if graph.export:
+        return
+    tensors = [one for one in graph.example_inputs() if isinstance(one, torch.Tensor)]
+    found = [one for one in tensors if isinstance(one, torch.nn.Parameter)]
+    # An optimizer's graph takes gradients and state instead. Its counters have no dimension, and may stay on the CPU.
+    if not found and graph.root_tx.f_globals.get("__name__", "").startswith("torch.optim."):
+        found = [one for one in tensors if one.dim()]
+    if found:
+        progress.note_computing(found[0], is_step=False)
 
 
 def attach() -> None:
