@@ -140,3 +140,15 @@ def test_torchs_own_graph_switches_keep_compilation_and_the_callables(box):
         "aot_eager",
         "False",
     ]
+
+
+@pytest.mark.torch
+def test_a_job_whose_only_step_is_compiled_is_seen_to_compute(box):
+    body = """
+        model = new_model()
+        optimizer = torch.optim.Adam(model.parameters())
+        update = torch.compile(lambda: optimizer.step(), backend="eager")
+        loss_of(model, 0, 0).backward()
+        update()"""
+    _, events = run_hooked(box, job(body))
+    assert [event["device"] for event in events if event["event"] == "Computing"] == ["cpu"]
