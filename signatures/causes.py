@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Response = Literal["safe", "slower", "ask", "retry", "explain"]
+Owner = Literal["cluster", "user", "nobody"]
 
 
 @dataclass(frozen=True)

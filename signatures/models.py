@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ddp_watch.signatures import causes
-from ddp_watch.signatures.causes import CAUSES
+from ddp_watch.signatures.causes import CAUSES, Owner
 from ddp_watch.signatures.templates import HOST_VALUES, placeholders
 
 Role = Literal["root", "symptom", "harmless"]
@@ -64,6 +64,7 @@ class Rule(_Table):
     cause: CauseId
     role: Role = "root"
     confidence: Literal["high", "medium", "low"] = "high"
+    owner: Owner | None = None
     anchors: tuple[Anchor, ...] = ()
     pattern: str | None = Field(default=None, min_length=1)
     exit: tuple[ExitStatus, ...] = ()
