@@ -61,6 +61,14 @@ class Diagnosis:
     harmless: tuple[str, ...] = ()
     cures: tuple[Cure, ...] = field(default=(), compare=False, repr=False)  # For the watcher, and not public.
 
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Diagnosis":
+        """Reads what `to_dict` has returned. Other keys are ignored."""
+        plain = {name: fields[name] for name in ("cause", "confidence", "summary", "signature", "rank", "host")}
+        lists: dict[str, Any] = {name: tuple(fields[name]) for name in ("advice", "consequences", "harmless")}
+        evidence = tuple(Evidence(item["line"], item["text"]) for item in fields["evidence"])
+        return cls(**plain, **lists, evidence=evidence, details=fields["details"])
+
     def to_dict(self) -> dict[str, Any]:
         """Returns the form that `ddp-watch triage --json` prints."""
         return {

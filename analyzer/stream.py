@@ -11,7 +11,7 @@ from ddp_watch.analyzer.diagnosing.explain import explain
 from ddp_watch.analyzer.diagnosing.facts import JobEnvironment, validated
 from ddp_watch.analyzer.diagnosing.matching import Observations, observe
 from ddp_watch.analyzer.diagnosing.root_cause import find_root_cause
-from ddp_watch.analyzer.diagnosing.runs import diagnose_last_run
+from ddp_watch.analyzer.diagnosing.runs import between, find_last_run, with_earlier_runs
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.reading.decoding import Transcoder
 from ddp_watch.analyzer.reading.excerpts import Excerpt, ExcerptCollector
@@ -43,21 +43,35 @@ class Analyzer:
         def diagnose(seen: Observations) -> Diagnosis:
             return explain(find_root_cause(seen, is_growing=is_growing), seen, self._catalog, command, remarks)
 
-        excerpts = self._excerpts()
+        def diagnose_part(part: Sequence[Excerpt]) -> Diagnosis:
+            return diagnose(observe(part, self._catalog, None))
+
+        excerpts = self.excerpts()
         seen = observe(excerpts, self._catalog, exit_code)
         # Whoever knows the exit code or follows the log has seen where the run began.
-        if exit_code is None and not is_growing:
-            last = diagnose_last_run(excerpts, seen, lambda part: diagnose(observe(part, self._catalog, None)))
-            if last:
-                return last
+        if exit_code is None and not is_growing and (last := find_last_run(excerpts, seen, diagnose_part)):
+            return with_earlier_runs(last, excerpts, diagnose_part)
         return diagnose(seen)
+
+    def last_run(self, before: int | None = None) -> tuple[list[Excerpt], int, Diagnosis]:
+        """Returns the excerpts, first line and diagnosis of the last run, or of the last one before a line."""
+
+        def diagnose(part: Sequence[Excerpt]) -> Diagnosis:
+            seen = observe(part, self._catalog, None)
+            return explain(find_root_cause(seen), seen, self._catalog, ())
+
+        excerpts = between(self.excerpts(), 1, before)
+        if last := find_last_run(excerpts, observe(excerpts, self._catalog, None), diagnose):
+            return between(excerpts, last.starts[-1]), last.starts[-1], last.diagnosis
+        return excerpts, 1, diagnose(excerpts)
 
     def harmless_rule_ids(self) -> set[str]:
         """Returns the ids of the harmless rules that match what was fed so far."""
-        findings = observe(self._excerpts(), self._catalog, None).findings
+        findings = observe(self.excerpts(), self._catalog, None).findings
         return {finding.rule.id for finding in findings if finding.rule.role == "harmless"}
 
-    def _excerpts(self) -> list[Excerpt]:
+    def excerpts(self) -> list[Excerpt]:
+        """Returns what is kept of the log so far: its start, its end, and what surrounds its anchors."""
         return self._collector.excerpts(self._transcoder.held_back())
 
 

@@ -18,10 +18,14 @@ class Cause:
     meaning: str
     response: Response
     advice: str
+    # Who must act on it. It is None where the failure does not show whose fault it is. A rule can name another.
+    owner: Owner | None = "user"
     # It keeps a job from training, so training after it shows that the job got past it.
     at_startup: bool = False
     # The other ranks report it after one rank has ended, whatever ended that one.
     is_secondary: bool = False
+    # The other nodes can report it after one has ended, but it is more often a fault of its own.
+    may_be_secondary: bool = False
     # The rank lost a peer or never met it, so the original error is in another log.
     fault_is_elsewhere: bool = False
     # It says that the job ended, but not what went wrong.
@@ -103,6 +107,7 @@ MASTER_UNREACHABLE = _define(
     "A rank cannot reach the store.",
     "safe",
     "Check that the master's address and port are the same on every node, and that no firewall blocks them.",
+    owner=None,
     at_startup=True,
     fault_is_elsewhere=True,
     involves_store=True,
@@ -114,6 +119,7 @@ RANKS_MISSING = _define(
     "Not all ranks joined.",
     "explain",
     "Read the logs of the ranks that did not join, and check that the world size equals the number of ranks started.",
+    owner=None,
     at_startup=True,
     fault_is_elsewhere=True,
     involves_store=True,
@@ -245,6 +251,8 @@ INFINIBAND = _define(
     "InfiniBand, RoCE or EFA failed.",
     "safe",
     "Check `ulimit -l` and `ibstat` on every node. NCCL_IB_DISABLE=1 falls back to slower sockets.",
+    owner="cluster",
+    may_be_secondary=True,
     can_hang=True,
 )
 VERSION_MISMATCH = _define(
@@ -258,6 +266,7 @@ GPU_HARDWARE = _define(
     "A GPU or its link has a hardware fault.",
     "explain",
     "Take the node out of service, and read `nvidia-smi -q` and `dmesg | grep Xid` on it.",
+    owner="cluster",
     can_hang=True,
 )
 GPU_OOM = _define(
@@ -290,6 +299,7 @@ COLLECTIVE_TIMEOUT = _define(
     "A collective timed out or is stuck.",
     "retry",
     "Find the rank that did not reach the collective: run `py-spy dump --pid PID` on each while the job hangs.",
+    owner=None,
     is_secondary=True,
     fault_is_elsewhere=True,
     can_hang=True,
@@ -308,6 +318,7 @@ PEER_DIED = _define(
     "A peer closed the connection, and this log does not show why.",
     "retry",
     "Read the log of the rank that stopped first; this one only saw it go.",
+    owner=None,
     is_secondary=True,
     fault_is_elsewhere=True,
     arises_in_cleanup=True,
@@ -324,6 +335,7 @@ TERMINATED = _define(
     "The job was stopped from outside.",
     "retry",
     "Find what sent the signal (the scheduler, a closed terminal, a person), and resume from the last checkpoint.",
+    owner="nobody",
     is_secondary=True,
     is_vague=True,
     comes_from_outside=True,
@@ -341,8 +353,9 @@ UNKNOWN = _define(
     "The job failed, and the log does not hold the cause.",
     "explain",
     "Rerun with NCCL_DEBUG=INFO and keep the output of every rank.",
+    owner=None,
     is_secondary=True,
     is_vague=True,
     as_consequence="failed too, without saying why",
 )
-NONE = _define("none", "The log shows no failure.", "explain", "There is nothing to fix.")
+NONE = _define("none", "The log shows no failure.", "explain", "There is nothing to fix.", owner=None)

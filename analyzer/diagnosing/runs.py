@@ -35,6 +35,8 @@ _PAUSE_SECONDS = 30
 _EARLIER_RUNS_LISTED = 3
 _STARTS_TRIED = 4
 
+Diagnose = Callable[[Sequence[Excerpt]], Diagnosis]
+
 
 class _Start(NamedTuple):
     """The first line of a later run. Unless it `is_certain`, it may be another node's output instead.
@@ -47,22 +49,30 @@ class _Start(NamedTuple):
     gets_further: bool = False
 
 
-def diagnose_last_run(
-    excerpts: Sequence[Excerpt], seen: Observations, diagnose: Callable[[Sequence[Excerpt]], Diagnosis]
-) -> Diagnosis | None:
-    """Returns the diagnosis of the last run with notes on those before it, or None if the log is of one run."""
+class LastRun(NamedTuple):
+    """The last of several runs. `starts` holds the first line of every run that was seen, its own too."""
+
+    starts: list[int]
+    diagnosis: Diagnosis
+
+
+def find_last_run(excerpts: Sequence[Excerpt], seen: Observations, diagnose: Diagnose) -> LastRun | None:
+    """Returns the last run with its own diagnosis, or None if the log is of one run."""
     starts = _later_starts(seen)
     for _ in starts[-_STARTS_TRIED:]:
-        last = diagnose(_between(excerpts, starts[-1].line))
+        last = diagnose(between(excerpts, starts[-1].line))
         has_progress = starts[-1].gets_further or _shows_progress_from(starts[-1].line, seen)
         if starts[-1].is_certain or _stands_alone(last, has_progress):
-            break
+            return LastRun([1, *(start.line for start in starts)], last)
         starts.pop()
-    else:
-        return None
-    lines = [1, *(start.line for start in starts)]
+    return None
+
+
+def with_earlier_runs(last_run: LastRun, excerpts: Sequence[Excerpt], diagnose: Diagnose) -> Diagnosis:
+    """Returns the diagnosis of the last run, with notes on those before it."""
+    lines, last = last_run
     earlier = list(pairwise(lines))[-_EARLIER_RUNS_LISTED:]
-    notes = [_note(first, end, diagnose(_between(excerpts, first, end))) for first, end in earlier]
+    notes = [_note(first, end, diagnose(between(excerpts, first, end))) for first, end in earlier]
     count = f"{len(lines)} or more" if len(excerpts) > 1 else len(lines)
     return replace(
         last,
@@ -189,7 +199,7 @@ def _follows_a_pause(segment: Segment, before: Sequence[Segment]) -> bool:
     return last is not None and (now - last).total_seconds() >= _PAUSE_SECONDS
 
 
-def _between(excerpts: Sequence[Excerpt], first: int, end: int | None = None) -> list[Excerpt]:
+def between(excerpts: Sequence[Excerpt], first: int, end: int | None = None) -> list[Excerpt]:
     """Returns the parts of the excerpts from line `first` up to, but without, line `end`."""
     return list(_parts(excerpts, first, end)) or [Excerpt(0, first, b"")]
 

@@ -28,7 +28,7 @@ class LogInput:
 
     `path` is what to show, and `location` what to open. `stamp` changes with the content, and is None where that is
     unknown. `named` is false for a file that was only found in a folder. `parts` are the files of one job's ranks.
-    `identity` stays with a local file when it is renamed.
+    `identity` stays with a local file when it is renamed, and `uid` is its owner.
     """
 
     path: str
@@ -39,6 +39,7 @@ class LogInput:
     stamp: str | None = None
     parts: tuple["LogInput", ...] = ()
     identity: str | None = None
+    uid: int | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ def _local(path: str, named: bool, report_problem: Callable[[str], None]) -> Ite
     if stat.S_ISREG(status.st_mode):
         stamp = f"{status.st_size}:{status.st_mtime_ns}"
         identity = f"{status.st_dev}:{status.st_ino}"
-        yield LogInput(path, os.path.abspath(path), named, status.st_size, status.st_mtime, stamp, identity=identity)
+        location = os.path.abspath(path)
+        yield LogInput(path, location, named, status.st_size, status.st_mtime, stamp, (), identity, status.st_uid)
     elif named:  # A pipe or a device would block, unless the user meant it.
         yield LogInput(path, path)
 
@@ -182,4 +184,4 @@ def _joined(files: list[LogInput], path: str, location: str) -> LogInput:
     parts = tuple(sorted(files, key=lambda log: log.modified or 0))  # The first to fail stopped writing first.
     stamps = [part.stamp or "" for part in parts]
     size, stamp = sum(part.size for part in parts), ",".join(stamps) if all(stamps) else None
-    return LogInput(path, location, False, size, parts[-1].modified, stamp, parts)
+    return LogInput(path, location, False, size, parts[-1].modified, stamp, parts, uid=parts[0].uid)

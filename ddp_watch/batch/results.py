@@ -28,7 +28,11 @@ def _create_tables(db: Database) -> None:
         db.table("logs").create_index([column])
 
 
-SCHEMA = Schema(0x44445754, [_create_tables])
+def _add_runs(db: Database) -> None:
+    db.conn.execute("ALTER TABLE logs ADD COLUMN runs TEXT")
+
+
+SCHEMA = Schema(0x44445754, [_create_tables, _add_runs])
 
 
 def _key(log: LogInput) -> str:
@@ -51,28 +55,30 @@ class Results:
         run, key = self._db.conn.execute, [_key(log)]
         binaries, problems = run("SELECT binaries, problems FROM inputs WHERE path = ?", key).fetchone()
         outcome = Outcome(problems=json.loads(problems), binaries=binaries)
-        for member, *values in run(f"SELECT member, {', '.join(_ORDER)} FROM logs WHERE input = ? ORDER BY id", key):
+        select = f"SELECT member, runs, {', '.join(_ORDER)} FROM logs WHERE input = ? ORDER BY id"
+        for member, runs, *values in run(select, key):
             row = {
                 name: json.loads(value) if name in _NESTED else value
                 for name, value in zip(_ORDER, values, strict=True)
             }
-            outcome.logs.append((member, json.dumps(row)))
+            outcome.logs.append((member, json.dumps(row), runs))
         return outcome
 
     def save(self, logs: Sequence[LogInput], outcomes: Sequence[Outcome]) -> None:
         """Stores one batch in a transaction of its own, so that an interrupted run keeps what it had done."""
         run = self._db.conn.execute
-        insert = f"INSERT INTO logs (input, member, {', '.join(_ORDER)}) VALUES ({', '.join('?' * (2 + len(_ORDER)))})"
+        columns = ("input", "member", "runs", *_ORDER)
+        insert = f"INSERT INTO logs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         with writing(self._db):
             for log, outcome in zip(logs, outcomes, strict=True):
                 key, stamp = _key(log), log.stamp if outcome.is_final else None
                 state = [key, stamp, self._rules, outcome.binaries, json.dumps(outcome.problems)]
                 run("INSERT OR REPLACE INTO inputs VALUES (?, ?, ?, ?, ?)", state)
                 run("DELETE FROM logs WHERE input = ?", [key])
-                for member, text in outcome.logs:
+                for member, text, runs in outcome.logs:
                     row = json.loads(text)
                     values = [json.dumps(row[name]) if name in _NESTED else row[name] for name in _ORDER]
-                    run(insert, [key, member.encode(errors="backslashreplace").decode(), *values])
+                    run(insert, [key, member.encode(errors="backslashreplace").decode(), runs, *values])
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from ddp_watch.analyzer import stream
 from ddp_watch.analyzer.diagnosing.recordings import Recording, diagnose_recordings, recording_of
@@ -19,6 +19,7 @@ from ddp_watch.analyzer.reading.decoding import BinaryLogError, UnreadableLogErr
 from ddp_watch.analyzer.reading.dumps import is_dump, read_dump, split_name
 from ddp_watch.analyzer.reading.unpacking import Entry, ExpansionError, read_entries, read_log
 from ddp_watch.analyzer.redact import redact
+from ddp_watch.analyzer.splitting import diagnose_runs
 from ddp_watch.analyzer.stream import Analyzer, with_advice
 from ddp_watch.batch.inputs import STANDARD_INPUT, LogInput, Selection, is_url, rank_of
 from ddp_watch.signatures import loader
@@ -26,11 +27,12 @@ from ddp_watch.signatures import loader
 
 @dataclass(frozen=True)
 class TriageSettings:
-    """All that a diagnosis depends on besides the log."""
+    """All that a diagnosis depends on besides the log. `with_runs` also asks for what joining logs into jobs needs."""
 
     rules: tuple[Path, ...]
     selection: Selection
     max_expansion: float
+    with_runs: bool = True
 
 
 @cache
@@ -47,20 +49,32 @@ def fingerprint(settings: TriageSettings) -> str:
 class Outcome:
     """The result for one input.
 
-    Each of `logs` is a member's name and its diagnosis as JSON, which takes little memory. `is_final` is false where
-    reading the input again might succeed.
+    Each of `logs` is a member's name, its diagnosis and its runs. Both are JSON, which takes little memory.
+    `is_final` is false where reading the input again might succeed.
     """
 
-    logs: list[tuple[str, str]] = field(default_factory=list)
+    logs: list[tuple[str, str, str | None]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     binaries: int = 0
     is_final: bool = True
 
 
-def rows_of(log: LogInput, outcome: Outcome) -> Iterator[dict[str, Any]]:
-    """Yields an outcome's diagnoses in the form that `triage --json` prints."""
-    for member, diagnosis in outcome.logs:
-        yield {"path": f"{log.path}::{member}" if member else log.path, **json.loads(diagnosis)}
+class LogResult(NamedTuple):
+    """One log's diagnosis and runs, as JSON. A run holds the fields of `JobFacts`, and of several, its `diagnosis`."""
+
+    path: str
+    diagnosis: str
+    runs: str | None
+    uid: int | None
+
+    def as_json(self) -> str:
+        """Returns the line that `triage --json` prints."""
+        return f'{{"path": {json.dumps(self.path)}, {self.diagnosis[1:]}'
+
+
+def results_of(log: LogInput, outcome: Outcome) -> Iterator[LogResult]:
+    for member, diagnosis, runs in outcome.logs:
+        yield LogResult(f"{log.path}::{member}" if member else log.path, diagnosis, runs, None if member else log.uid)
 
 
 def diagnose_batch(logs: Sequence[LogInput], settings: TriageSettings) -> list[Outcome]:
@@ -72,7 +86,8 @@ def _diagnose(log: LogInput, settings: TriageSettings) -> Outcome:
     Analyzer(settings.rules)  # A bad rule file must end the run, and not be reported as one log's problem.
     try:
         if log.parts and rank_of(log.parts[0].location) is not None:
-            outcome.logs.append(("", _as_json(_diagnose_job(log, settings), log.modified)))
+            diagnosis, runs = _diagnose_ranks(log, settings)
+            outcome.logs.append(("", _as_json(diagnosis, log.modified), runs))
         else:
             _diagnose_entries(log, settings, outcome)
     except UnreadableLogError as error:
@@ -118,9 +133,9 @@ def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome)
                 recording = recording_of(read_dump(chunks, name), (split_name(name) or ("", 0))[1], name)
                 recordings.setdefault((split_name(entry.member) or (entry.member,))[0], []).append(recording)
             else:
-                outcome.logs.append(
-                    (entry.member, _as_json(_analyse(chunks, settings), entry.modified or log.modified))
-                )
+                modified = entry.modified or log.modified
+                fields, runs = _analyse(chunks, settings, modified)
+                outcome.logs.append((entry.member, _as_json(fields, modified), runs))
         except ExpansionError:
             raise
         except BinaryLogError:
@@ -129,17 +144,25 @@ def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome)
             outcome.problems.append(str(error))
     for member, ranks in recordings.items():
         diagnosis = with_advice(diagnose_recordings(sorted(ranks, key=lambda one: one.rank)), (), settings.rules)
-        outcome.logs.append((member, _as_json(diagnosis.to_dict(), log.modified)))
+        outcome.logs.append((member, _as_json(diagnosis.to_dict(), log.modified), None))
 
 
-def _analyse(chunks: Iterable[bytes], settings: TriageSettings) -> dict[str, Any]:
-    analyzer = Analyzer(settings.rules)
-    for chunk in chunks:
-        analyzer.feed(chunk)
-    return analyzer.finish().to_dict()
+def _analyse(
+    chunks: Iterable[bytes], settings: TriageSettings, modified: float | None
+) -> tuple[dict[str, Any], str | None]:
+    """Returns a log's diagnosis, and its runs as JSON if they are asked for."""
+    if not settings.with_runs:
+        analyzer = Analyzer(settings.rules)
+        for chunk in chunks:
+            analyzer.feed(chunk)
+        return analyzer.finish().to_dict(), None
+    written = _time(modified) or datetime.now(timezone.utc)
+    diagnosis, runs = diagnose_runs(chunks, settings.rules, written.replace(tzinfo=None))
+    listed = [{**run.facts, "diagnosis": run.diagnosis.to_dict()} if runs[1:] else run.facts for run in runs]
+    return diagnosis.to_dict(), json.dumps(listed)
 
 
-def _diagnose_job(log: LogInput, settings: TriageSettings) -> dict[str, Any]:
+def _diagnose_ranks(log: LogInput, settings: TriageSettings) -> tuple[dict[str, Any], str | None]:
     """Reads the ranks' files as one log, labelled as `torchrun --tee` would. Evidence names its own file."""
     first_lines: list[int] = []
 
@@ -156,15 +179,19 @@ def _diagnose_job(log: LogInput, settings: TriageSettings) -> dict[str, Any]:
             line += 1
             yield b"\n"
 
-    diagnosis = _analyse(chunks(), settings)
+    diagnosis, runs = _analyse(chunks(), settings, log.modified)
     for item in diagnosis["evidence"]:
         index = max(bisect_right(first_lines, item["line"]) - 1, 0)
         item.update(line=item["line"] - first_lines[index] + 1, file=log.parts[index].location[len(log.location) + 1 :])
-    return diagnosis
+    return diagnosis, runs
+
+
+def _time(modified: float | None) -> datetime | None:
+    with contextlib.suppress(OverflowError, ValueError, OSError):
+        return None if modified is None else datetime.fromtimestamp(modified, timezone.utc)
+    return None
 
 
 def _as_json(diagnosis: dict[str, Any], modified: float | None) -> str:
-    when = None
-    with contextlib.suppress(OverflowError, ValueError, OSError):
-        when = None if modified is None else datetime.fromtimestamp(modified, timezone.utc).isoformat("T", "seconds")
-    return json.dumps({**diagnosis, "modified": when})
+    when = _time(modified)
+    return json.dumps({**diagnosis, "modified": when and when.isoformat("T", "seconds")})

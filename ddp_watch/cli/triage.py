@@ -2,7 +2,11 @@
 
 import contextlib
 import sys
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,23 +14,42 @@ from ddp_watch.analyzer.diagnosing.catalog import load_catalog
 from ddp_watch.analyzer.reading.unpacking import MAX_EXPANSION
 from ddp_watch.batch import outputs
 from ddp_watch.batch.executors import usable_cores
-from ddp_watch.batch.inputs import Selection, find_logs, join_dumps, join_ranks
-from ddp_watch.batch.page import Page
-from ddp_watch.batch.summary import Summary
+from ddp_watch.batch.inputs import LogInput, Selection, find_logs, join_dumps, join_ranks
+from ddp_watch.batch.summary.period import Period
 from ddp_watch.batch.triage import run_triage
-from ddp_watch.batch.work import TriageSettings, rows_of
+from ddp_watch.batch.work import LogResult, Outcome, TriageSettings, results_of
 from ddp_watch.cli.common import explaining_rule_errors, selection_options, warn
 from ddp_watch.private_files import write_private
 from ddp_watch.settings import check_writable, load_settings
 
+if TYPE_CHECKING:
+    from ddp_watch.batch.answers import Answers
+
+_SPOOL_IN_MEMORY_BYTES = 8 << 20
 _FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _period(_context: click.Context, _option: click.Parameter, text: str | None) -> Period | None:
+    try:
+        return None if text is None else Period.since(text, time.time())
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per log.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print one row of CSV per log.")
 @click.option("--each", is_flag=True, help="Print every diagnosis, also of more than 10 logs.")
-@click.option("--html", type=_FILE, help="Also write a page with charts and a table to filter.")
+@click.option("--by-job", is_flag=True, help="Print one line of JSON per job. With --csv or --each, in that form.")
+@click.option("--sacct", type=_FILE, multiple=True, help="Take users, nodes, GPUs and times from `sacct -P` output.")
+@click.option(
+    "--since",
+    "period",
+    metavar="WHEN",
+    callback=_period,
+    help="Keep the jobs since 7d or a date, and mark what is new.",
+)
+@click.option("--html", type=_FILE, help="Also write the summary as a page, with every job.")
 @click.option("--db", type=_FILE, help="Keep the results in SQLite, and read only what has changed.")
 @selection_options
 @click.option(
@@ -47,6 +70,9 @@ def triage(
     as_json: bool,
     as_csv: bool,
     each: bool,
+    by_job: bool,
+    sacct: tuple[Path, ...],
+    period: Period | None,
     html: Path | None,
     db: Path | None,
     include: tuple[str, ...],
@@ -56,59 +82,107 @@ def triage(
     scheduler: str | None,
     max_expansion: int,
 ) -> int:
-    """Name the root cause in each log; of many logs, rank the causes.
+    """Name the root cause in each log; of many logs, say what to do first.
 
     A PATH is a file (plain or compressed), a tar or zip archive, a folder, an fsspec URL, or - for standard input.
     Exits 0 when every input was read, whatever the logs show, and 1 when one was not.
 
     \b
       ddp-watch triage slurm-4711.out
-      ddp-watch triage --html causes.html logs/
+      ddp-watch triage --sacct jobs.txt --since 7d --html week.html logs/
     """
     if as_json and as_csv:
         raise click.UsageError("give either --json or --csv")
     if html is not None:
         check_writable(html, "the page")
-    settings = TriageSettings(load_settings().rules, Selection(include, exclude), max_expansion)
+    is_text = not (as_json or as_csv or (by_job and not each))
+    asks_about_jobs = bool(by_job or sacct or period or html)
+    with_runs = asks_about_jobs or is_text or db is not None
+    settings = TriageSettings(load_settings().rules, Selection(include, exclude), max_expansion, with_runs)
     with explaining_rule_errors():
         load_catalog(settings.rules)  # Once, before any worker is forked.
-    problems: list[str] = []
-    found = find_logs(paths, settings.selection, problems.append)
-    own_files = {str(file.absolute()) for file in (html, db) if file}
+    reading = _Reading()
+    found = find_logs(paths, settings.selection, reading.problems.append)
+    own_files = {str(file.absolute()) for file in (html, db, *sacct) if file}
     logs = [log for log in dict.fromkeys(join_ranks(found) if joins_ranks else found) if log.location not in own_files]
     logs = join_dumps(logs)
-    output = outputs.JsonLines() if as_json else outputs.Csv() if as_csv else outputs.Text(each=each)
-    summary, page, binaries = Summary(), Page(), 0
-    sinks = [output.add, summary.add]
-    if html is not None:
-        sinks.append(page.add)
-    has_bar = not ((as_json or as_csv or each) and sys.stdout.isatty())
-    results = run_triage(logs, settings, database=db, cores=jobs or usable_cores(), scheduler=scheduler, bar=has_bar)
-    with contextlib.closing(results):
-        for log, outcome in results:
-            problems += outcome.problems
+    has_bar = not ((not is_text or each) and sys.stdout.isatty())
+    with contextlib.ExitStack() as stack:
+        start_answers = partial(_answers, stack, sacct, period, settings.rules, reading.problems, html is not None)
+        answers = start_answers() if asks_about_jobs else None
+        columns = outputs.JOB_COLUMNS if by_job else outputs.LOG_COLUMNS
+        text = outputs.Text(each=each)
+        output = text if is_text else outputs.Csv(columns) if as_csv else outputs.JsonLines()
+        cores = jobs or usable_cores()
+        outcomes = run_triage(logs, settings, database=db, cores=cores, scheduler=scheduler, bar=has_bar)
+        first = None
+        for result in reading.results(stack.enter_context(contextlib.closing(outcomes))):
+            if is_text and first and not answers:  # A second log calls for a summary.
+                answers = start_answers()
+                answers.add(first)
+            first = first or result
+            if answers:
+                answers.add(result)
+            if not (by_job or period):
+                output.add(result.as_json())
+        if answers:
+            answers.count(output.add if by_job else None, output.add if period and not by_job else None)
+    output.finish()
+    if answers and is_text and reading.logs > (0 if sacct or period else 1):
+        outputs.echo(("\n" if text.has_printed else "") + answers.summary())
+    if answers and html is not None:
+        try:
+            write_private(html, answers.page())
+        except OSError as error:
+            reading.problems.append(f"cannot write the page to {html}: {error.strerror}")
+    return reading.conclude()
+
+
+def _answers(
+    stack: contextlib.ExitStack,
+    sacct: Sequence[Path],
+    period: Period | None,
+    rules: Sequence[Path],
+    problems: list[str],
+    has_page: bool,
+) -> "Answers":
+    # These are slow to import, and one log does not need them.
+    from tempfile import SpooledTemporaryFile
+
+    from ddp_watch.batch.answers import Answers
+    from ddp_watch.batch.jobs.accounting import Accounting
+
+    accounting = Accounting()
+    for path in sacct:
+        accounting.read(path, problems.append)
+    spool = stack.enter_context(SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES))  # noqa: SIM115
+    return Answers(spool, accounting, period, rules, has_page=has_page)
+
+
+class _Reading:
+    """Counts the logs that were read, and notes the inputs that were not."""
+
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self.logs = self._binaries = 0
+
+    def results(self, outcomes: Iterator[tuple[LogInput, Outcome]]) -> Iterator[LogResult]:
+        for log, outcome in outcomes:
+            self.problems += outcome.problems
+            self.logs += len(outcome.logs)
             # Checkpoints lie beside logs, so one that the user did not name is no failure.
             if log.named and outcome.binaries and not outcome.logs:
-                problems.append(f"{'standard input' if log.path == '-' else log.path}: a binary file, not a log")
+                self.problems.append(f"{'standard input' if log.path == '-' else log.path}: a binary file, not a log")
             else:
-                binaries += outcome.binaries
-            for row in rows_of(log, outcome):
-                for sink in sinks:
-                    sink(row)
-    output.finish(summary)
-    if html is not None:
-        try:
-            write_private(html, page.render(summary))
-        except OSError as error:
-            problems.append(f"cannot write the page to {html}: {error.strerror}")
-    return _conclude(problems, binaries, summary.total)
+                self._binaries += outcome.binaries
+            yield from results_of(log, outcome)
 
-
-def _conclude(problems: list[str], binaries: int, logs: int) -> int:
-    for problem in problems:
-        warn(problem)
-    if binaries:
-        warn(f"skipped {binaries} binary {'file' if binaries == 1 else 'files'}")
-    if not logs and not problems:
-        warn("found no logs")
-    return int(bool(problems))
+    def conclude(self) -> int:
+        """Prints the problems, and returns the exit code."""
+        for problem in self.problems:
+            warn(problem)
+        if self._binaries:
+            warn(f"skipped {self._binaries} binary {'file' if self._binaries == 1 else 'files'}")
+        if not self.logs and not self.problems:
+            warn("found no logs")
+        return int(bool(self.problems))
