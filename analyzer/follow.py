@@ -73,4 +73,4 @@ def _new_lines(file: LogFile, cursor: Cursor, partial_lines: bool) -> Iterator[b
     with file.path.open("rb") as stream:
         # A job that fails the same way twice writes the same bytes again, and only the file's times show it.
         for block in cursor.read(stream, whole_lines=not partial_lines, trust_time=True):
-            yield b"".join(label + line + b"\n" for line in block.splitlines())
+            yield b"".join(label + line + b"\n" for line in block.lstrip(b"\0").splitlines())

@@ -1,6 +1,7 @@
 """Converts a saved log to bytes in which each ASCII character is one byte, so that anchors can be found."""
 
 import codecs
+from collections.abc import Iterator
 
 SNIFF_BYTES = 4096
 _UNICODE_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
@@ -15,6 +16,9 @@ _BINARY_MAGIC = (
     b"\x1f\x8b",
 )
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+# A run of NULs is shortened by multiples of this, which keeps the characters of UTF-16 and UTF-32 whole.
+_WIDEST_CHARACTER = 4
+HOLE = bytes(_WIDEST_CHARACTER)
 
 
 class UnreadableLogError(ValueError):
@@ -27,7 +31,7 @@ class BinaryLogError(UnreadableLogError):
 
 def _wide_encoding(head: bytes) -> str | None:
     """Returns the form of UTF-16 or UTF-32 that a log starts in, or None if its bytes can be scanned as they are."""
-    if b"\0" not in head:  # In those forms, every ASCII character has a NUL.
+    if b"\0" not in head.lstrip(b"\0"):  # In those forms, every ASCII character has a NUL.
         return None
     from charset_normalizer import from_bytes
 
@@ -39,12 +43,51 @@ def is_binary(head: bytes) -> bool:
     """Returns whether the first bytes of a file show that it is not text."""
     if head.startswith(_BINARY_MAGIC) or head[257:263] in (b"ustar\0", b"ustar "):
         return True
+    if head.startswith(HOLE) and not _may_be_text(head.replace(b"\0", b"")):
+        return True
     if encoding := _wide_encoding(head):
         head = codecs.decode(head, encoding, "replace").encode()
     # NULs alone prove nothing: crashes and network file systems leave runs of them in real logs.
     content = head.replace(b"\0", b"")
     controls = len(content) - len(content.translate(None, _CONTROL_BYTES))
     return controls > max(2, len(content) * 0.03) or (bool(head) and not content)
+
+
+def _may_be_text(content: bytes) -> bool:
+    """Tells text from an array of numbers, which can also start with zeros and have no control characters."""
+    if content.startswith(_BINARY_MAGIC):
+        return False
+    return b" " in content or b"\n" in content or (content.isascii() and content.decode().isprintable())
+
+
+def leading_nuls(data: bytes) -> int:
+    if data == bytes(len(data)):  # Much faster than stripping.
+        return len(data)
+    return len(data) - len(data.lstrip(b"\0"))
+
+
+def spare_nuls(count: int) -> int:
+    """Returns how many NULs of a run can be skipped, so that what remains still starts with `HOLE`."""
+    return max(count // _WIDEST_CHARACTER - 1, 0) * _WIDEST_CHARACTER
+
+
+def text_chunks(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """Yields a log that starts with NULs, as after logrotate's copytruncate, without most of them.
+
+    Raises `BinaryLogError` unless text follows them.
+    """
+    nuls, head = 0, b""
+    for chunk in chunks:
+        skipped = 0 if head else leading_nuls(chunk)
+        nuls += skipped
+        head += chunk[skipped:]
+        if len(head) >= SNIFF_BYTES:
+            break
+    head = bytes(nuls - spare_nuls(nuls)) + head
+    if is_binary(head[:SNIFF_BYTES]):
+        raise BinaryLogError(f"{name}: a binary file, not a log")
+    yield head
+    yield from chunks
 
 
 class Transcoder:

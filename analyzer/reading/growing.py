@@ -1,11 +1,14 @@
 """Reads what is new in a file that grows, is truncated or is replaced, and waits for such changes."""
 
 import contextlib
+import errno
 import os
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
+
+from ddp_watch.analyzer.reading.decoding import HOLE, leading_nuls, spare_nuls
 
 _BLOCK_BYTES = 1 << 20
 _ENDING_BYTES = 64
@@ -71,6 +74,7 @@ class Cursor:
 
         A file that was truncated or replaced is read from its start, after a call of `on_restart`. With `trust_time`,
         so is one that was written again to the same size. With `whole_lines`, an unfinished line is left for later.
+        Most of a long run of NULs is skipped.
         """
         status = os.fstat(stream.fileno())
         before, self.version = self.version, _Version.of(stream, status) if trust_time else None
@@ -84,6 +88,8 @@ class Cursor:
         while self.offset < status.st_size:
             stream.seek(self.offset)
             block = stream.read(min(_BLOCK_BYTES, status.st_size - self.offset))
+            if block.startswith(2 * HOLE) and self._skip_nuls(stream, status.st_size):
+                continue
             if whole_lines or len(block) == _BLOCK_BYTES:
                 block = _up_to_last_line_break(block)
             if not block:
@@ -91,6 +97,28 @@ class Cursor:
             self.offset += len(block)
             self.ending = (self.ending + block[-_ENDING_BYTES:])[-_ENDING_BYTES:]
             yield block
+
+    def _skip_nuls(self, stream: BinaryIO, size: int) -> bool:
+        """Moves past the gap that a writer leaves when it goes on at its old offset in a truncated file."""
+        skipped = spare_nuls(_end_of_nuls(stream, self.offset, size) - self.offset)
+        self.offset += skipped
+        self.ending = (self.ending + bytes(min(skipped, _ENDING_BYTES)))[-_ENDING_BYTES:]
+        return skipped > 0
+
+
+def _end_of_nuls(stream: BinaryIO, offset: int, size: int) -> int:
+    if (seek_data := getattr(os, "SEEK_DATA", None)) is not None:
+        try:
+            offset = stream.seek(offset, seek_data)
+        except OSError as error:  # The file system may not know where its holes are.
+            if error.errno == errno.ENXIO:
+                return size
+    stream.seek(offset)
+    while offset < size and (nuls := leading_nuls(stream.read(_BLOCK_BYTES))):
+        offset += nuls
+        if nuls < _BLOCK_BYTES:
+            break
+    return min(offset, size)
 
 
 def _up_to_last_line_break(block: bytes) -> bytes:

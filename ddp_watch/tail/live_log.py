@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
-from ddp_watch.analyzer.reading.decoding import SNIFF_BYTES, is_binary
+from ddp_watch.analyzer.reading.decoding import SNIFF_BYTES, is_binary, leading_nuls
 from ddp_watch.analyzer.reading.growing import Cursor
 from ddp_watch.analyzer.stream import Analyzer
 from ddp_watch.signatures import causes
@@ -39,6 +39,11 @@ class Position:
             lines = sum(block.count(b"\n") for block in cursor.read(file))
         return cls(cursor.offset, lines, cursor.ending.hex())
 
+    @property
+    def is_before_text(self) -> bool:
+        """Whether nothing but NULs has been read."""
+        return not self.line and not self.ending.strip("0")
+
     def cursor(self) -> Cursor:
         return Cursor(self.offset, bytes.fromhex(self.ending))
 
@@ -51,6 +56,8 @@ class LiveLog:
         self._read = self._before_truncation = diagnosed
         self._file: BinaryIO | None = None
         self._analyzer: Analyzer | None = None
+        # The analyzer from before a truncation, until the next text shows whether the same writer goes on.
+        self._suspended: Analyzer | None = None
         self._first_line = self._steps = 0
         # When the oldest and the newest of the bytes that are not yet diagnosed were read.
         self._oldest = self._newest = 0.0
@@ -77,9 +84,15 @@ class LiveLog:
         file = self._file = self._file or open(self.path, "rb", buffering=0)  # noqa: SIM115
         cursor = self._read.cursor()
         for count, block in enumerate(cursor.read(file, on_restart=self._restart), 1):
-            if not self._read.offset and is_binary(block[:SNIFF_BYTES]):
-                self._is_binary = True
-                return
+            if self._read.is_before_text:
+                nuls = leading_nuls(block)
+                if nuls == len(block):
+                    self.diagnosed = self._read = replace(self._read, offset=cursor.offset, ending=cursor.ending.hex())
+                    continue
+                if is_binary(block[:SNIFF_BYTES]):
+                    self._is_binary = True
+                    return
+                self._resume(cursor.offset - len(block) + nuls)
             self._feed(block, cursor)
             if count == _MAX_BLOCKS_AT_ONCE:
                 self._oldest = time.time()  # More is waiting, and may show that the job got past an error.
@@ -89,7 +102,16 @@ class LiveLog:
     def _restart(self) -> None:
         self._before_truncation = self._read
         self.diagnosed = self._read = Position()
-        self._analyzer = None
+        self._suspended, self._analyzer = self._analyzer, None
+
+    def _resume(self, start_of_text: int) -> None:
+        """Keeps what is known of the job if its writer went on at its old offset after a truncation."""
+        before = self._before_truncation
+        if 0 < before.offset <= start_of_text:
+            self._read = replace(self._read, reported=before.reported, reported_at=before.reported_at)
+            self._analyzer = self._suspended
+            self._first_line -= before.line
+        self._suspended = None
 
     def _feed(self, block: bytes, cursor: Cursor) -> None:
         if self._analyzer is None:
@@ -118,7 +140,7 @@ class LiveLog:
             return None  # It may be a traceback whose last line is still to come.
         is_failure = is_unknown or (diagnosis.cause != causes.NONE and diagnosis.confidence != "low")
         is_new = is_failure and not self._follows_from_last_failure(diagnosis, now)
-        evidence = tuple(replace(item, line=item.line + self._first_line) for item in diagnosis.evidence)
+        evidence = tuple(replace(item, line=max(item.line + self._first_line, 1)) for item in diagnosis.evidence)
         if is_new:
             self._read, self._steps = replace(self._read, reported=diagnosis.cause, reported_at=now), 0
         if is_failure:
@@ -144,7 +166,7 @@ class LiveLog:
     def _close_if_idle(self, now: float) -> None:
         """Releases a file that has not changed for a while, so that old logs hold neither memory nor descriptors."""
         if self._file is not None and now - os.fstat(self._file.fileno()).st_mtime > _IDLE_SECONDS:
-            self._analyzer = None
+            self._analyzer = self._suspended = None
             self.close()
 
     def close(self) -> None:
