@@ -16,8 +16,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from ddp_watch.analyzer.reading.decoding import SNIFF_BYTES, BinaryLogError, UnreadableLogError, is_binary
+from ddp_watch.analyzer.reading.decoding import SNIFF_BYTES, BinaryLogError, UnreadableLogError, is_binary, text_chunks
 from ddp_watch.analyzer.reading.dumps import is_dump
+from ddp_watch.analyzer.reading.exports import plain_log
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -135,10 +136,12 @@ def _chunks(
 ) -> Iterator[bytes]:
     with _reporting_damage(name):
         stream = _decompressed(stream, limit) if limit else stream
-        if is_binary(stream.head) and not (takes_dump and is_dump(stream.head)):
+        chunks: Iterator[bytes] = iter(lambda: stream.read(_READ_BYTES), b"")
+        if stream.head.startswith(b"\0"):
+            chunks = text_chunks(chunks, name)
+        elif is_binary(stream.head) and not (takes_dump and is_dump(stream.head)):
             raise BinaryLogError(f"{name}: a binary file, not a log")
-        while chunk := stream.read(_READ_BYTES):
-            yield chunk
+        yield from plain_log(chunks, name)
 
 
 def read_log(source: BinaryIO, name: str) -> Iterator[bytes]:
