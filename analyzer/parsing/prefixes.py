@@ -28,7 +28,7 @@ _LABEL = re.compile(
     r"|(?<![^\s>])[\w.-]+(?=: )|(?<!\S)[\w.-]+[-_]\d+(?= +\|)"
 )
 _RANK = re.compile(r"\[rank:? ?(\d{1,7})\]|\[(?:\d+,)?(\d{1,7})\]<std|\brank=(\d{1,7})\b")
-_HOST = re.compile(r"\bip=([\d.]+)|^([a-z][a-z_.-]*\d[\w.-]*|\d+\.\d+\.\d+\.\d+): ")
+_HOST = re.compile(r"\bip=([\d.]+)|^(?:[\d:.T-]+Z |\[cell-\d+\]: )?([a-z][a-z_.-]*\d[\w.-]*|\d+\.\d+\.\d+\.\d+): ")
 
 
 def prefix_length(line: str) -> int:
