@@ -160,7 +160,9 @@ def _next_start(
                 after = range(max(ended, crashed or 0) + 1, index)
                 return next((place for place in after if _is_output(segments[place])), index), False
         is_over = ended is not None or crashed is not None
-        reopens = is_over and _wording(segment) in opening and _follows_a_pause(segment, segments[first:index])
+        # An opening line is no repeat of itself, and another rank's traceback may follow the first much later.
+        repeats = is_over and index >= first + _OPENING_LINES and segment.kind in ("text", "record")
+        reopens = repeats and _wording(segment) in opening and _follows_a_pause(segment, segments[first:index])
         if reopens and (ended is not None or not any(_MAY_RESTART.search(one.text) for one in segments[first:index])):
             return index, False
     return None
