@@ -88,6 +88,18 @@ def test_writers_are_merged_by_time_and_kept_apart(form):
     assert diagnosis.evidence[0].text.startswith("2026-03-04T11:02:07Z [trainer-1")
 
 
+def test_each_redraw_of_a_bar_has_its_prefix():
+    stamp = "2026-03-04T11:02:07Z "
+    assert read(EXPORTS["loki"](events_of("\r1%\r2%\r"))) == f"\r{stamp}1%\r{stamp}2%\r\n"
+
+
+@pytest.mark.parametrize("name", ["kills/decoy-time-limit-then-fabric-error", "groups/decoy-cleanup-after-an-error"])
+def test_pauses_between_records_do_not_split_a_run(name):
+    (case,) = (case for case in CASES if case.name == name)
+    events = [one._replace(time=START + timedelta(minutes=place)) for place, one in enumerate(events_of(case.log))]
+    assert diagnose_bytes(EXPORTS["loki"](events).encode()).cause == case.cause
+
+
 def test_long_names_of_writers_stay_different():
     events = [one for rank in "01" for one in events_of("ready", f"job {'x' * 50}/{rank}")]
     assert len(set(read(EXPORTS["loki"](events)).splitlines())) == 2

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -57,6 +58,16 @@ def test_rotation_repeats_nothing_and_loses_nothing(tail, rotate):
     rotate(tail.folder / "a.log", tail.folder / "a.log.1")
     (tail.folder / "a.log").write_text(NO_NCCL)
     assert tail.reported()[1:] == [("a.log", "backend-unavailable", 1)]
+
+
+def test_a_writer_that_goes_on_at_its_old_offset_after_a_truncation(tail):
+    with open(tail.folder / "a.log", "wb", buffering=0) as writer:
+        writer.write(HEALTHY.encode() * 20)
+        tail.start()
+        assert tail.reported() == []
+        os.truncate(writer.name, 0)
+        writer.write(OUT_OF_MEMORY.encode())
+    assert tail.reported() == [("a.log", "gpu-oom", 1)]
 
 
 def test_it_resumes_where_it_was_killed(tail):

@@ -1,6 +1,7 @@
 """Chooses the reader for an export, and writes its records as the lines of a log."""
 
 import codecs
+import io
 import re
 import time
 import zlib
@@ -15,7 +16,6 @@ from ddp_watch.analyzer.reading.exports.times import NANOSECONDS
 
 _CHUNK_CHARACTERS = 256 * 1024
 _LABEL_CHARACTERS = 40  # The parser takes no longer label.
-_LINE_START = re.compile(r"(?<![^\r\n])(?=[^\r\n])")
 
 
 def converted(head: bytes, chunks: Iterator[bytes], name: str, *, is_json: bool) -> Iterator[bytes]:
@@ -46,19 +46,15 @@ def _written(records: Iterable[Record]) -> Iterator[bytes]:
         prefix = "" if record.time is None else _stamp(record.time // NANOSECONDS)
         if record.writer:
             prefix += _label(record.writer)
-        texts.append(_prefixed(record.text.removesuffix("\n"), prefix) + "\n")
-        size += len(texts[-1])
-        if size >= _CHUNK_CHARACTERS:
-            yield _encoded(texts)
-            texts, size = [], 0
+        # With this `newline`, each redraw of a progress bar is a line too.
+        for line in io.StringIO(record.text.removesuffix("\n") + "\n", newline=""):
+            texts.append(line if line[0] in "\r\n" else prefix + line)
+            size += len(texts[-1])
+            if size >= _CHUNK_CHARACTERS:
+                yield _encoded(texts)
+                texts, size = [], 0
     if texts:
         yield _encoded(texts)
-
-
-def _prefixed(text: str, prefix: str) -> str:
-    if "\n" in text or "\r" in text:
-        return _LINE_START.sub(prefix, text)
-    return prefix + text if text else ""
 
 
 def _encoded(texts: list[str]) -> bytes:
