@@ -55,11 +55,12 @@ def origin_of(raised: Raised) -> Origin:
 def advice_for(origin: Origin) -> tuple[Advice, ...]:
     """Returns where to look for an exception that need not be the program's own fault."""
     library = origin.library or "the library"
+    fitted = "the program" if library == "torch" else "the program and torch"
     texts = {
         "program": [],
         "library": [
             f"It was raised inside {library}, so check what the program passes to it, and that this version of "
-            f"{library} fits the program and torch. If it began with an upgrade, downgrade {library} again."
+            f"{library} fits {fitted}. If it began with an upgrade, downgrade {library} again."
         ],
         "installation": [
             "A package is missing, or is not the version that the program was written for. Compare its requirements "

@@ -10,12 +10,10 @@ import pytest
 from harness import on_url, unused_port
 
 from ddp_watch.batch.inputs import Selection
-from ddp_watch.batch.results import SCHEMA
 from ddp_watch.bot.comment import marker_of
 from ddp_watch.bot.events import IssueTask
 from ddp_watch.bot.inbox import Inbox
 from ddp_watch.remediate.hook._ddp_watch_hook.settings import HookSettings
-from ddp_watch.store.database import connect
 from ddp_watch.store.history import recent_runs
 from ddp_watch.store.memory import recall, run_key
 from ddp_watch.tail.loop import Tail
@@ -36,15 +34,19 @@ def test_history_and_remembered_fixes_of_format_1(tmp_path, monkeypatch):
     assert [fix.env["GLOO_SOCKET_IFNAME"] for fix in recall(tmp_path, key)] == ["lo"]
 
 
-def test_triage_results_of_format_1(tmp_path):
-    restored("triage-1", tmp_path / "triage.db").close()
-    with connect(tmp_path / "triage.db", SCHEMA) as db:
-        (row,) = db.table("logs").rows
-    assert (row["input"], row["cause"], json.loads(row["evidence"])[0]["line"]) == (
-        "/srv/job/logs/a.log",
-        "no-interface",
-        1,
-    )
+@pytest.mark.parametrize("name", ["triage-1", "triage-2"])
+def test_triage_results_keep_their_rows_whole_beside_new_ones(box, name):
+    def stored(connection):
+        connection.row_factory = sqlite3.Row
+        return [dict(connection.execute(f"SELECT * FROM {table}").fetchone()) for table in ("inputs", "logs")]
+
+    input_before, log_before = stored(restored(name, box.folder / "triage.db"))
+    box.write("slurm-7.out", "RuntimeError: unsupported gloo device\n")
+    for _ in range(2):
+        assert json.loads(box.run("triage", "--by-job", "--db=triage.db", "slurm-7.out").out)["job"] == "7"
+    connection = sqlite3.connect(box.folder / "triage.db")
+    assert stored(connection) == [input_before, {"runs": None, **log_before}]
+    assert [row["cause"] for row in connection.execute("SELECT cause FROM logs")] == ["no-interface"] * 2
 
 
 def test_deliveries_and_comments_of_format_1(tmp_path):

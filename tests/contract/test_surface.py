@@ -10,6 +10,7 @@ import click
 import pytest
 
 import ddp_watch
+from ddp_watch.batch.jobs.job import Job
 from ddp_watch.cli import _cli
 from ddp_watch.remediate.model.report import JobResult
 from ddp_watch.remediate.model.status import RankStatus, RunStatus
@@ -57,6 +58,8 @@ def surface():
     attempt = ddp_watch.Attempt((), (ddp_watch.Fix("", "", "safe", ""),), 0, None, diagnosis)
     verification, jobs = ddp_watch.Verification("failed", "cpu", ()), (JobResult((), "ok"),)
     yield from keys(ddp_watch.Report("ok", 0, (attempt,), verification, jobs=jobs).to_dict(), "report")
+    job = Job("", None, [], None, diagnosis, None, None, None, [], None, None, None, None, None, None)
+    yield from (f"json job.{name}" for name in job.to_dict() if name not in diagnosis.to_dict())
     yield from (f"json status.{field.name}" for field in dataclasses.fields(RunStatus))
     yield from (f"json status.ranks.{field.name}" for field in dataclasses.fields(RankStatus))
     yield from (f"python Report.jobs.{part}" for part in ("command", "outcome", "cause") if hasattr(jobs[0], part))

@@ -12,7 +12,7 @@ from ddp_watch.analyzer.reading.decoding import Transcoder, UnreadableLogError
 from ddp_watch.analyzer.reading.unpacking import read_log
 from ddp_watch.batch.jobs import hostlists
 
-COMMAND = "sacct -a -X -D -P -S 2026-01-01 -o JobID,JobIDRaw,User,NodeList,AllocTRES,Start,End,State,ExitCode"
+COMMAND = "sacct -a -D -P -S now-2weeks -o JobID,JobIDRaw,User,NodeList,AllocTRES,Start,End,State,ExitCode"
 _ID = re.compile(r"(\d+(?:_\d+)?)(?:\+\d+)?(\.\w+)?")
 _ELAPSED = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)(?:\.\d+)?")
 _NO_TIME = ("", "Unknown", "None")

@@ -79,9 +79,12 @@ class JobCollector:
     def _by_job(self) -> dict[tuple[str, str], list[tuple[_Log, list[int]]]]:
         """Returns each job's logs, each with the indices of the runs that are the job's."""
         siblings: dict[str, list[tuple[_Log, Name]]] = defaultdict(list)
-        for log in self._logs:
-            name = self._name(log)
-            siblings[name.stem].append((log, name))
+        names = [self._name(log) for log in self._logs]
+        # Ranks and nodes count from 0 or 1, and the settings of a sweep seldom do.
+        numbers = {(name.series, name.number) for name in names if name.series}
+        for log, name in zip(self._logs, names, strict=True):
+            is_numbered = any({(name.series, first), (name.series, first + 1)} <= numbers for first in (0, 1))
+            siblings[name.series if name.series and is_numbered else name.stem].append((log, name))
         jobs: dict[tuple[str, str], list[tuple[_Log, list[int]]]] = defaultdict(list)
         for stem, named in siblings.items():
             certain = next((name.job for _, name in named if name.is_certain), None)

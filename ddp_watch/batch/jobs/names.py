@@ -14,11 +14,13 @@ _AFTER_SCHEDULER = re.compile(r"(?i)(?:^|[^a-z])(?:slurm|job(?:[-_]?id)?|lsf|pbs
 _AFTER_SETTING = re.compile(r"(?i)(?:seed|steps?|iter|epochs?|ckpt|checkpoint|port|len|dim|size|rank|node|=)[-_.]?$")
 _DATE_OR_SIZE = re.compile(r"20\d\d(?:[01]\d[0-3]\d\d*)?|\d+000|1024|2048|4096|8192|16384|32768")
 _PART = r"(?:(?:local_?)?rank|task|worker|node|proc|gpu|step)[-_]?\d+|\d+|batch"
-_HOST = r"[A-Za-z][A-Za-z-]*\d[A-Za-z\d-]*"
+_SETTING = r"(?i:lr|bs|wd|[dtp]p|[bf]p|bf|int|fold|seed|exp|run|try|trial|v)-?\d"
+_HOST = rf"(?<![A-Za-z])(?!{_SETTING})[A-Za-z][A-Za-z-]*\d[A-Za-z\d-]*"
 # What may stand beside the id in the names of one job's files.
 _NODE_OR_RANK = re.compile(rf"(?:[._-](?:{_PART}|{_HOST})){{0,3}}")
-_NUMBERED = re.compile(r"(?i)(?:^|[._-])(?:(?:local_?)?rank|node)[-_]?\d+$")
-_NOT_A_HOST = re.compile(r"(?i)(?:(?:local)?rank|task|worker|proc|step|run|try|attempt|v)-?\d+|(?:gpu|[a-z])\d")
+_NUMBERED = re.compile(r"(?i)(?:^|[._-])(?:(?:local_?)?rank|node)[-_]?(\d+)$")
+_SUBMITIT = re.compile(r"([1-9]\d*(?:_\d+)?)_\d+_log")
+_NOT_A_HOST = re.compile(r"(?i)(?:(?:local)?rank|task|worker|proc|step|attempt)-?\d+|(?:gpu|[a-z])\d")
 _MIN_DIGITS = 4
 
 
@@ -26,7 +28,8 @@ class Name(NamedTuple):
     """`stem` is the same for files that are certainly of one job, such as its `.out` and `.err`.
 
     `job` is what looks like an id. Unless it `is_certain`, only files with the same `place` share it.
-    `label` is what follows the id, where a node's name may stand.
+    `label` is what follows the id, where a node's name may stand. `series` is the name without its rank's or node's
+    `number`, for a file that has no id.
     """
 
     stem: str
@@ -34,6 +37,8 @@ class Name(NamedTuple):
     is_certain: bool = False
     place: str = ""
     label: str = ""
+    series: str | None = None
+    number: int | None = None
 
     def host_among(self, nodes: set[str]) -> str | None:
         """Returns the node that the name gives. Without a list of `nodes`, whatever looks like one counts."""
@@ -54,6 +59,8 @@ def read_name(path: str, is_known: Callable[[str], bool]) -> Name:
     stem = (folder + file).rstrip("/") or path
     if match := _ATTEMPT.fullmatch(folder):
         return Name(match[1])
+    if match := _SUBMITIT.fullmatch(file):
+        return Name(stem, match[1], is_certain=True)
     if found := _id_in(file, is_known):
         job, is_certain, before, after = found
         return Name(stem, job, is_certain, folder + before, after)
@@ -65,7 +72,9 @@ def read_name(path: str, is_known: Callable[[str], bool]) -> Name:
         if found and (found[1] or (not found[3] and _NODE_OR_RANK.fullmatch(below))):
             return Name(stem, found[0], found[1], "/".join(parents[: len(parents) - depth + 1]), below)
     if match := _NUMBERED.search(file):
-        return Name((folder + file[: match.start()]).rstrip("/") or ".", label=match[0])
+        return Name(
+            stem, label=match[0], series=(folder + file[: match.start()]).rstrip("/") or ".", number=int(match[1])
+        )
     return Name(stem, label=file)
 
 
