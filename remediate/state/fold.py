@@ -6,9 +6,10 @@ from functools import singledispatch
 from ..hook._ddp_watch_hook.events import Event, ProcessEvent
 from ..model import actions, observations
 from ..model.findings import FailurePoint, Occasion
+from .handlers import count_steps
 from .jobs import MAX_SAMPLES, Failure
 from .processes import Ending, EndingKind, Life
-from .reports import count_steps, fold_report
+from .reports import fold_report
 from .results import summarise_finished
 from .run import Deferral, OpenAttempt, RunState
 from .views import note_slow_ranks

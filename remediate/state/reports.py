@@ -1,34 +1,17 @@
 """Folds the hook's reports into what is known of each process."""
 
-from functools import singledispatch
-
 from ..hook._ddp_watch_hook import events
 from ..model.answer import Answer
 from ..model.topology import Rendezvous
+from .file_reports import FILE_EVENTS
+from .handlers import apply_report, count_steps
 from .processes import FIRST_STEPS, Ending, EndingKind, JoinStage, Signal, StoreCall, StoreStage, TrackedProcess, Work
-from .run import RunState, WrittenFile
+from .run import RunState
 
 _MAX_STORES = 8
-_MAX_FILES = 1000
 _SLOWED_DOWN = 1.4
 # Any Python can send these. One that only reports on its children may never load torch.
-_FROM_ANY_PROCESS = (
-    events.ChildReaped,
-    events.SignalSent,
-    events.FileRead,
-    events.FileWritten,
-    events.Saved,
-    events.SaveBegun,
-    events.CompanionWritten,
-    events.TrainingBegun,
-    events.SaveEnded,
-    events.SaveMoved,
-    events.SavesSettled,
-    events.CheckpointRead,
-    events.FirstWeights,
-    events.SettingApplied,
-    events.HookFailed,
-)
+_FROM_ANY_PROCESS = (events.ChildReaped, events.SignalSent, events.SettingApplied, events.HookFailed, *FILE_EVENTS)
 # A healthy job sends these for as long as it runs.
 _ROUTINE = (events.Heartbeat, events.CollectivesCounted, events.Pace, events.NoProgress, events.ProgressResumed)
 # For how long a signal explains an ending. A job may save for a while; a signal to a group may have missed it.
@@ -59,29 +42,19 @@ def fold_report(state: RunState, event: events.ProcessEvent) -> None:
         program.python, program.torch_file, program.is_forked = event.python, event.torch_file, event.is_forked
         parent = state.processes.get(process.ppid) if event.is_forked else None
         program.command = parent.program.command if parent and parent.program.command else event.command
-    _apply(event, process, state)
-
-
-def count_steps(process: TrackedProcess, steps: int, now: float) -> None:
-    if process.work is not None and steps > process.work.steps:
-        process.work.steps, process.work.stepped_at = steps, now
+    apply_report(event, process, state)
 
 
 def _reach(process: TrackedProcess, stage: JoinStage, now: float) -> None:
     process.membership.stage, process.membership.since = stage, now
 
 
-@singledispatch
-def _apply(event: events.ProcessEvent, process: TrackedProcess, state: RunState) -> None:
-    """A redirection matters only to those who read the log."""
-
-
-@_apply.register
+@apply_report.register
 def _heartbeat(event: events.Heartbeat, process: TrackedProcess, state: RunState) -> None:
     process.active_at = event.received
 
 
-@_apply.register
+@apply_report.register
 def _collectives_counted(event: events.CollectivesCounted, process: TrackedProcess, state: RunState) -> None:
     process.collectives, process.active_at = event, event.received
     job = state.table.job_of(process)
@@ -92,13 +65,13 @@ def _collectives_counted(event: events.CollectivesCounted, process: TrackedProce
         rank.awaits_collective = count.number > lowest if count.has_unfinished is None else count.has_unfinished
 
 
-@_apply.register
+@apply_report.register
 def _no_progress(event: events.NoProgress, process: TrackedProcess, state: RunState) -> None:
     count_steps(process, event.steps, event.received - event.seconds)
     process.no_progress = event
 
 
-@_apply.register
+@apply_report.register
 def _progress_resumed(event: events.ProgressResumed, process: TrackedProcess, state: RunState) -> None:
     wait, process.no_progress = process.no_progress, None
     if wait is not None:
@@ -107,13 +80,13 @@ def _progress_resumed(event: events.ProgressResumed, process: TrackedProcess, st
             process.longest_pause = max(process.longest_pause, event.time - wait.time + wait.seconds)
 
 
-@_apply.register
+@apply_report.register
 def _group_left(event: events.GroupLeft, process: TrackedProcess, state: RunState) -> None:
     count_steps(process, event.steps, event.received)
     process.left = event
 
 
-@_apply.register
+@apply_report.register
 def _pace(event: events.Pace, process: TrackedProcess, state: RunState) -> None:
     count_steps(process, event.steps, event.received)
     process.pace, process.best_step_seconds = event, min(process.best_step_seconds, event.step_seconds)
@@ -123,27 +96,27 @@ def _pace(event: events.Pace, process: TrackedProcess, state: RunState) -> None:
         job.has_new_pace = True
 
 
-@_apply.register(events.WeightsNotFinite)
-@_apply.register(events.WeightsUnchanged)
+@apply_report.register(events.WeightsNotFinite)
+@apply_report.register(events.WeightsUnchanged)
 def _weights(
     event: events.WeightsNotFinite | events.WeightsUnchanged, process: TrackedProcess, state: RunState
 ) -> None:
     state.weights.setdefault(type(event), event)
 
 
-@_apply.register
+@apply_report.register
 def _torch_loaded(event: events.TorchLoaded, process: TrackedProcess, state: RunState) -> None:
     process.program.starting_env = event.env
 
 
-@_apply.register
+@apply_report.register
 def _became_rank(event: events.BecameRank, process: TrackedProcess, state: RunState) -> None:
     program = process.program
     program.starting_env, program.children = event.starting_env, event.children
     program.packages, program.answers_for_stack = event.packages, event.answers_for_stack
 
 
-@_apply.register
+@apply_report.register
 def _launching(event: events.Launching, process: TrackedProcess, state: RunState) -> None:
     sizes = event.min_nodes, event.max_nodes, event.ranks_per_node
     process.rendezvous = Rendezvous(
@@ -153,19 +126,19 @@ def _launching(event: events.Launching, process: TrackedProcess, state: RunState
         state.table.add_launcher(process, event.max_nodes * event.ranks_per_node, event.max_restarts, event.time)
 
 
-@_apply.register
+@apply_report.register
 def _rendezvous_started(event: events.RendezvousStarted, process: TrackedProcess, state: RunState) -> None:
     if process.rendezvous is not None and process.rendezvous.max_nodes > 1:
         _reach(process, JoinStage.JOINING, event.time)
 
 
-@_apply.register
+@apply_report.register
 def _rendezvous_completed(event: events.RendezvousCompleted, process: TrackedProcess, state: RunState) -> None:
     _reach(process, JoinStage.NOT_STARTED, event.time)  # A launcher joins no group.
     process.nodes_met = event.nodes
 
 
-@_apply.register
+@apply_report.register
 def _store_opening(event: events.StoreOpening, process: TrackedProcess, state: RunState) -> None:
     call = StoreCall(event.address, event.port, event.serves, event.time, event.frames)
     process.stores = [*process.stores, call][-_MAX_STORES:]
@@ -174,14 +147,14 @@ def _store_opening(event: events.StoreOpening, process: TrackedProcess, state: R
         state.table.enter_store(process, call.port, event.world_size, event.time)
 
 
-@_apply.register
+@apply_report.register
 def _store_opened(event: events.StoreOpened, process: TrackedProcess, state: RunState) -> None:
     if process.stores:
         process.stores[-1].stage, process.stores[-1].port = StoreStage.OPEN, event.port
     state.table.leave_store(process)
 
 
-@_apply.register
+@apply_report.register
 def _store_failed(event: events.StoreFailed, process: TrackedProcess, state: RunState) -> None:
     if process.stores:
         process.stores[-1].stage, process.stores[-1].error = StoreStage.FAILED, event.error
@@ -189,7 +162,7 @@ def _store_failed(event: events.StoreFailed, process: TrackedProcess, state: Run
     state.table.leave_store(process)
 
 
-@_apply.register
+@apply_report.register
 def _joining(event: events.Joining, process: TrackedProcess, state: RunState) -> None:
     membership = process.membership
     membership.rank, membership.backend, membership.built_backends = event.rank, event.backend, event.built_backends
@@ -207,7 +180,7 @@ def _joining(event: events.Joining, process: TrackedProcess, state: RunState) ->
     state.table.add_rank(process, place, event.world_size, event.time)
 
 
-@_apply.register
+@apply_report.register
 def _group_initialised(event: events.GroupInitialised, process: TrackedProcess, state: RunState) -> None:
     membership = process.membership
     membership.rank, membership.backend, membership.error = event.rank, event.backend, ""
@@ -218,26 +191,26 @@ def _group_initialised(event: events.GroupInitialised, process: TrackedProcess, 
     _reach(process, JoinStage.INITIALISED, event.time)
 
 
-@_apply.register
+@apply_report.register
 def _joined(event: events.Joined, process: TrackedProcess, state: RunState) -> None:
     _reach(process, JoinStage.JOINED, event.time)
     process.working_since = process.working_since or event.time
     state.output.working_since = state.output.working_since or event.time
 
 
-@_apply.register
+@apply_report.register
 def _join_failed(event: events.JoinFailed, process: TrackedProcess, state: RunState) -> None:
     _reach(process, JoinStage.FAILED, event.time)
     process.membership.error = event.error
 
 
-@_apply.register
+@apply_report.register
 def _subgroup_failed(event: events.SubgroupFailed, process: TrackedProcess, state: RunState) -> None:
     process.membership.error = event.error
     process.program.env, process.program.frames = event.env, event.frames
 
 
-@_apply.register
+@apply_report.register
 def _computing(event: events.Computing, process: TrackedProcess, state: RunState) -> None:
     work = process.work = process.work or Work(event.time, event.received)
     process.working_since = process.working_since or event.time
@@ -253,100 +226,28 @@ def _computing(event: events.Computing, process: TrackedProcess, state: RunState
         state.table.add_single(process, event.time)
 
 
-@_apply.register
+@apply_report.register
 def _gradient_exchange(event: events.GradientExchange, process: TrackedProcess, state: RunState) -> None:
     if process.work is not None:
         process.work.exchanges_gradients = Answer.of(event.seen)
 
 
-@_apply.register
+@apply_report.register
 def _capturing(event: events.Capturing, process: TrackedProcess, state: RunState) -> None:
     process.capture = event
 
 
-@_apply.register
+@apply_report.register
 def _lock_awaited(event: events.LockAwaited, process: TrackedProcess, state: RunState) -> None:
     process.lock = event
 
 
-@_apply.register
+@apply_report.register
 def _lock_wait_ended(event: events.LockWaitEnded, process: TrackedProcess, state: RunState) -> None:
     process.lock = None
 
 
-@_apply.register
-def _saved(event: events.Saved, process: TrackedProcess, state: RunState) -> None:
-    if state.output.checkpoint is None:
-        state.output.checkpoint = event.path
-
-
-@_apply.register
-def _file_written(event: events.FileWritten, process: TrackedProcess, state: RunState) -> None:
-    files = state.output.files
-    files.pop(event.path, None)
-    files[event.path] = WrittenFile(event.time, event.after_work, process)
-    if len(files) > _MAX_FILES:  # Any one of them is enough to block a relaunch.
-        del files[next(iter(files))]
-
-
-@_apply.register
-def _file_read(event: events.FileRead, process: TrackedProcess, state: RunState) -> None:
-    state.resume.newest_read = max(state.resume.newest_read, event.modified)
-
-
-@_apply.register
-def _save_begun(event: events.SaveBegun, process: TrackedProcess, state: RunState) -> None:
-    count_steps(process, event.steps, event.received)
-    job = state.table.job_of(process)
-    if job is not None:
-        state.saves.begin(event, job.id, process.rank, event.steps)
-    elif (job := state.principal_job) and not job.is_over and event.is_forked:  # A child saves for its parent.
-        state.saves.begin(event, job.id, None, job.steps)
-
-
-@_apply.register
-def _companion_written(event: events.CompanionWritten, process: TrackedProcess, state: RunState) -> None:
-    state.saves.add_companion(event)
-
-
-@_apply.register
-def _training_begun(event: events.TrainingBegun, process: TrackedProcess, state: RunState) -> None:
-    if event.number == 1:
-        state.resume.trainings.clear()  # Those were another script's.
-    state.resume.trainings[event.number] = event.steps
-
-
-@_apply.register
-def _save_ended(event: events.SaveEnded, process: TrackedProcess, state: RunState) -> None:
-    state.saves.end(event)
-
-
-@_apply.register
-def _save_moved(event: events.SaveMoved, process: TrackedProcess, state: RunState) -> None:
-    state.saves.move(event)
-
-
-@_apply.register
-def _saves_settled(event: events.SavesSettled, process: TrackedProcess, state: RunState) -> None:
-    state.saves.settle(event.pid)
-
-
-@_apply.register
-def _checkpoint_read(event: events.CheckpointRead, process: TrackedProcess, state: RunState) -> None:
-    state.resume.read.add(event.path)
-
-
-@_apply.register
-def _first_weights(event: events.FirstWeights, process: TrackedProcess, state: RunState) -> None:
-    state.resume.first_weights.add(event.digest)
-
-
-@_apply.register
-def _started_afresh(event: events.StartedAfresh, process: TrackedProcess, state: RunState) -> None:
-    state.resume.afresh = state.resume.afresh or event
-
-
-@_apply.register
+@apply_report.register
 def _signal_sent(event: events.SignalSent, sender: TrackedProcess, state: RunState) -> None:
     if event.target is None:
         targets, seconds = [one for one in state.processes.values() if one.host == sender.host], _GROUP_SIGNAL_SECONDS
@@ -360,7 +261,7 @@ def _signal_sent(event: events.SignalSent, sender: TrackedProcess, state: RunSta
             target.signal = Signal(since, event.time + seconds)
 
 
-@_apply.register
+@apply_report.register
 def _exited(event: events.Exited, process: TrackedProcess, state: RunState) -> None:
     kind = EndingKind.RAISED if event.raised else EndingKind.CHOSEN
     process.end(Ending(event.time, kind, event.code, event.exception))
@@ -380,7 +281,7 @@ def _exited(event: events.Exited, process: TrackedProcess, state: RunState) -> N
         state.failed_scripts.append(process)
 
 
-@_apply.register
+@apply_report.register
 def _child_reaped(event: events.ChildReaped, parent: TrackedProcess, state: RunState) -> None:
     child = state.processes.get(state.stubs.get(event.child, event.child))
     if child is None:
@@ -393,11 +294,11 @@ def _child_reaped(event: events.ChildReaped, parent: TrackedProcess, state: RunS
     )
 
 
-@_apply.register
+@apply_report.register
 def _setting_applied(event: events.SettingApplied, process: TrackedProcess, state: RunState) -> None:
     state.applied_settings.add(event.setting)
 
 
-@_apply.register
+@apply_report.register
 def _hook_failed(event: events.HookFailed, process: TrackedProcess, state: RunState) -> None:
     state.hook_error = state.hook_error or f"{event.where}: {event.error}"

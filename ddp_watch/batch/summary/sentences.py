@@ -22,6 +22,8 @@ def dates(first: float | None, last: float | None) -> str:
 
 
 def gpu_hours(hours: float) -> str:
+    if 0 < hours < 0.05:
+        return "under 0.1 GPU-hours"
     return f"{hours:,.0f} GPU-hours" if hours >= 10 else f"{hours:.1f} GPU-hours"
 
 
@@ -34,7 +36,8 @@ def size_of(group: Group) -> str:
     jobs = counted(group.count, "job")
     if not group.costed:
         return jobs
-    return f"{jobs}, {'' if group.costed == group.count else 'at least '}{gpu_hours(group.gpu_hours)}"
+    known_for = "" if group.costed == group.count else f" in the {group.costed} whose cost is known"
+    return f"{jobs}, {gpu_hours(group.gpu_hours)}{known_for}"
 
 
 def headline(totals: Totals) -> str:
