@@ -29,14 +29,18 @@ class Cure:
 
 
 class HarmlessNote(str):
-    """A note in `Diagnosis.harmless` about a harmless warning. `explanation` is the note without its line number."""
+    """A note in `Diagnosis.harmless` about a harmless warning.
+
+    `explanation` is the note without its line number, and `quoted` is the warning.
+    """
 
     explanation: str
+    quoted: str
 
     @classmethod
-    def about(cls, line: int, explanation: str) -> "HarmlessNote":
+    def about(cls, line: int, explanation: str, quoted: str) -> "HarmlessNote":
         note = cls(f"Line {line} is harmless: {explanation}")
-        note.explanation = explanation
+        note.explanation, note.quoted = explanation, quoted
         return note
 
 

@@ -27,9 +27,10 @@ from ddp_watch.analyzer.diagnosing import matching
 from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
 from ddp_watch.analyzer.redact import hide_home_names, redact, redact_arguments
 from ddp_watch.analyzer.stream import diagnose_bytes
-from ddp_watch.bot.api import Api, Clock
+from ddp_watch.bot.api import Api, Clock, Credentials
 from ddp_watch.bot.attachments import Attachments
-from ddp_watch.bot.comment import answer_text, marker_of
+from ddp_watch.bot.comment import Project, Reporter, answer_text
+from ddp_watch.bot.markers import marker_of
 from ddp_watch.bot.models import Issue
 from ddp_watch.bot.reading import Reader
 from ddp_watch.signatures import causes
@@ -232,7 +233,7 @@ class NoDownloads(Attachments):
 
 @cache
 def _attachments() -> Attachments:
-    return NoDownloads(Api("http://127.0.0.1:1", "", 0, print, Clock()))
+    return NoDownloads(Api("http://127.0.0.1:1", Credentials(""), 0, print, Clock()))
 
 
 def _issue(text: str) -> None:
@@ -242,7 +243,9 @@ def _issue(text: str) -> None:
 
 
 def _answer(text: str) -> None:
-    answer_text(Diagnosis(causes.PORT_IN_USE, "high", text, None, (Evidence(1, text),), (text,)), "off")
+    answer_text(
+        Diagnosis(causes.PORT_IN_USE, "high", text, None, (Evidence(1, text),), (text,)), Reporter(), Project("off")
+    )
 
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 1, in '

@@ -36,10 +36,11 @@ with atheris.instrument_imports(include=["ddp_watch"]):
     from ddp_watch.analyzer.redact import redact_arguments
     from ddp_watch.analyzer.shells import shell_line, shell_lines
     from ddp_watch.analyzer.stream import Analyzer, diagnose_bytes
-    from ddp_watch.bot.api import Api, Clock
+    from ddp_watch.bot.api import Api, Clock, Credentials
     from ddp_watch.bot.attachments import Attachments
-    from ddp_watch.bot.comment import answer_text, marker_of
+    from ddp_watch.bot.comment import Project, Reporter, answer_text
     from ddp_watch.bot.events import EventError, task_of
+    from ddp_watch.bot.markers import marker_of
     from ddp_watch.bot.models import Comment, Issue
     from ddp_watch.bot.reading import Reader
     from ddp_watch.remediate.command.launchers import find_launcher
@@ -177,7 +178,7 @@ class StubbedAttachments(Attachments):
 
 @cache
 def _attachments() -> StubbedAttachments:
-    return StubbedAttachments(Api(TRACKER, "", 0, print, Clock()))
+    return StubbedAttachments(Api(TRACKER, Credentials(""), 0, print, Clock()))
 
 
 def check_issue(data: bytes) -> None:
@@ -196,7 +197,7 @@ def check_issue(data: bytes) -> None:
     found = Reader(_attachments(), lambda: False, ()).read(issue, comments).diagnosis
     made_up = Diagnosis("port-in-use", "high", title, None, (Evidence(1, reply),), (body[:200],))
     for diagnosis in filter(None, (found, made_up)):
-        answer = answer_text(diagnosis, "off")
+        answer = answer_text(diagnosis, Reporter(), Project("off"))
         assert marker_of(answer) and len(answer.encode()) < 65536
 
 

@@ -42,6 +42,8 @@ class Cause:
     comes_from_outside: bool = False
     # It also arises while a program cleans up after another exception, and then means nothing.
     arises_in_cleanup: bool = False
+    # A program on one GPU can have it too, so it shows no distributed job.
+    strikes_any_program: bool = False
     # The words after "Rank 3" when it followed another rank's failure.
     as_consequence: str | None = None
 
@@ -160,6 +162,7 @@ GPU_ASSIGNMENT = _define(
     "ask",
     "Start one rank per visible GPU, and call torch.cuda.set_device(local_rank) in each.",
     at_startup=True,
+    strikes_any_program=True,
 )
 MISSING_SETTING = _define(
     "missing-setting",
@@ -167,6 +170,7 @@ MISSING_SETTING = _define(
     "safe",
     "Set or unset the variable that the error names.",
     at_startup=True,
+    strikes_any_program=True,
 )
 LIBRARY_CONFLICT = _define(
     "library-conflict",
@@ -174,6 +178,7 @@ LIBRARY_CONFLICT = _define(
     "safe",
     "Make the job load one copy of the library: check LD_LIBRARY_PATH, LD_PRELOAD and `python -m pip check`.",
     at_startup=True,
+    strikes_any_program=True,
 )
 COMPILE_CACHE = _define(
     "compile-cache",
@@ -181,36 +186,42 @@ COMPILE_CACHE = _define(
     "safe",
     "Point TRITON_CACHE_DIR, TORCHINDUCTOR_CACHE_DIR and TORCH_EXTENSIONS_DIR at a private folder on a local disk.",
     can_hang=True,
+    strikes_any_program=True,
 )
 START_METHOD = _define(
     "start-method",
     "A process was forked where that is unsafe, or spawn cannot pickle what it must pass on.",
     "safe",
     "Start processes with spawn, and give them only objects that are defined at the top level of a module.",
+    strikes_any_program=True,
 )
 DOWNLOAD_FAILED = _define(
     "download-failed",
     "A hub, a tracker or a data server cannot be reached, or limits the rate.",
     "retry",
     "Download what the job needs beforehand, on a host that has a network, and run the job from that copy.",
+    strikes_any_program=True,
 )
 STORAGE_ERROR = _define(
     "storage-error",
     "A file system failed a read or a write, or refused a lock.",
     "retry",
     "Check the mount on the node that failed, with `df` and `dmesg`, and keep caches and locks on a local disk.",
+    strikes_any_program=True,
 )
 BAD_CHECKPOINT = _define(
     "bad-checkpoint",
     "A checkpoint is truncated or corrupt, or its loader refuses it.",
     "explain",
     "Resume from the checkpoint before it, or download the file again.",
+    strikes_any_program=True,
 )
 DIVERGED = _define(
     "diverged",
     "The loss or the weights became NaN or infinite.",
     "explain",
     "Resume from a checkpoint before that step, with a lower learning rate, gradient clipping, or bf16 for fp16.",
+    strikes_any_program=True,
 )
 NATIVE_CRASH = _define(
     "native-crash",
@@ -219,6 +230,7 @@ NATIVE_CRASH = _define(
     "Rerun with PYTHONFAULTHANDLER=1, which shows the line of Python that was running.",
     is_vague=True,
     as_consequence="crashed",
+    strikes_any_program=True,
 )
 PROCESS_GROUP_MISUSE = _define(
     "process-group-misuse",
@@ -232,12 +244,14 @@ CUDA_GRAPH = _define(
     "The job failed in, or because of, CUDA graph capture.",
     "slower",
     "Turn CUDA graphs off with the program's own switch.",
+    strikes_any_program=True,
 )
 SHM_EXHAUSTED = _define(
     "shm-exhausted",
     "/dev/shm is too small.",
     "slower",
     "Enlarge /dev/shm: `docker run --shm-size=8g`, or an emptyDir with `medium: Memory` on Kubernetes.",
+    strikes_any_program=True,
 )
 P2P_FAILURE = _define(
     "p2p-failure",
@@ -260,6 +274,7 @@ VERSION_MISMATCH = _define(
     "The driver, CUDA, NCCL or other libraries do not fit together.",
     "explain",
     "Compare `nvidia-smi` with `python -m torch.utils.collect_env`, and install a torch built for this GPU.",
+    strikes_any_program=True,
 )
 GPU_HARDWARE = _define(
     "gpu-hardware",
@@ -268,12 +283,14 @@ GPU_HARDWARE = _define(
     "Take the node out of service, and read `nvidia-smi -q` and `dmesg | grep Xid` on it.",
     owner="cluster",
     can_hang=True,
+    strikes_any_program=True,
 )
 GPU_OOM = _define(
     "gpu-oom",
     "GPU memory ran out.",
     "safe",
     "Lower the batch size, or use activation checkpointing or sharding. Check `nvidia-smi` for other processes.",
+    strikes_any_program=True,
 )
 HOST_OOM = _define(
     "host-oom",
@@ -281,18 +298,21 @@ HOST_OOM = _define(
     "retry",
     "Give the job more memory, or use fewer ranks and DataLoader workers per host.",
     comes_from_outside=True,
+    strikes_any_program=True,
 )
 CUDA_KERNEL_ERROR = _define(
     "cuda-kernel-error",
     "A CUDA kernel made an illegal access or failed an assertion.",
     "explain",
     "Rerun with CUDA_LAUNCH_BLOCKING=1 to find the call, and check its indices and labels against their ranges.",
+    strikes_any_program=True,
 )
 RESOURCE_LIMIT = _define(
     "resource-limit",
     "The job ran out of open files, disk, threads or paging file.",
     "safe",
     "Check `ulimit -a` and `df -h` where the job runs, and raise the limit that it hit.",
+    strikes_any_program=True,
 )
 COLLECTIVE_TIMEOUT = _define(
     "collective-timeout",
@@ -340,6 +360,7 @@ TERMINATED = _define(
     is_vague=True,
     comes_from_outside=True,
     as_consequence="was stopped by a signal",
+    strikes_any_program=True,
 )
 USER_ERROR = _define(
     "user-error",

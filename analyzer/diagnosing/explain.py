@@ -160,7 +160,8 @@ def _harmless(failures: Failures) -> Iterable[str]:
     for finding in failures.harmless:
         if finding.segment and finding.rule.id not in notes:
             summary = fill(finding.rule.summary, validated(finding.captures)) or "This is no fault."
-            notes[finding.rule.id] = HarmlessNote.about(finding.segment.line.number, redact(summary))
+            quoted = quote(finding.segment, finding.column).text
+            notes[finding.rule.id] = HarmlessNote.about(finding.segment.line.number, redact(summary), quoted)
     for candidate in failures.non_fatal:
         if candidate.segment:
             note = f"Line {candidate.segment.line.number} is an error ({candidate.cause}) that the job got past."

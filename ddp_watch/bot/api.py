@@ -45,6 +45,29 @@ class Clock:
     sleep: Callable[[float], None] = time.sleep
 
 
+class Credentials:
+    """A token that never changes, or none. An app's credentials have one for each repository, and renew it."""
+
+    name = "GITHUB_TOKEN"
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def use_for(self, repository: str) -> None:
+        """Says which repository the next requests are about."""
+
+    def token(self) -> str:
+        return self._token
+
+    def discard_token(self) -> bool:
+        """Forgets a token that was refused, and returns whether another can be had."""
+        return False
+
+    def login(self) -> str | None:
+        """Returns the account's name, if the credentials themselves tell it."""
+        return None
+
+
 ssl_context = functools.cache(httpx.create_ssl_context)  # Loading the certificates is slow.
 
 
@@ -55,15 +78,18 @@ def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
 class Api:
     """Sends requests to one API. It waits up to `max_wait` seconds for a rate limit, and tells `warn` when it does."""
 
-    def __init__(self, url: str, token: str, max_wait: float, warn: Callable[[str], None], clock: Clock) -> None:
+    def __init__(
+        self, url: str, credentials: Credentials, max_wait: float, warn: Callable[[str], None], clock: Clock
+    ) -> None:
         self.url = httpx.URL(url.rstrip("/") + "/")
-        self.authorization = {"Authorization": f"Bearer {token}"} if token else {}
-        self.clock = clock
-        self._max_wait, self._warn = max_wait, warn
+        self.credentials, self.warn, self.clock = credentials, warn, clock
+        self._max_wait = max_wait
         self._resume_at = 0.0
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-        headers = {**headers, "User-Agent": USER_AGENT, **self.authorization}
-        self._client = httpx.Client(headers=headers, timeout=20, verify=ssl_context())
+        self._client = httpx.Client(headers={**headers, "User-Agent": USER_AGENT}, timeout=20, verify=ssl_context())
+
+    def authorization(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {token}"} if (token := self.credentials.token()) else {}
 
     def call(self, method: str, path: str, body: object = None, *, once: bool = False) -> Any:
         """Returns the reply's JSON. With `once`, a lost reply raises `ReplyLostError` instead of being retried."""
@@ -103,6 +129,8 @@ class Api:
         for _ in range(_MAX_REDIRECTS + 1):
             self._wait_for_rate_limit()
             response = self._request(method, url, body)
+            if response.status_code == 401 and self.credentials.discard_token():
+                response = self._request(method, url, body)
             if self._note_limit(response, number):
                 raise _OverLimitError(f"{url.host} goes on limiting our rate; try again later")
             if response.is_success:
@@ -115,7 +143,7 @@ class Api:
     def _request(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
         lost = f"no answer from {url.host} to {method} {url.path}"
         try:
-            response = self._client.request(method, url, json=body)
+            response = self._client.request(method, url, json=body, headers=self.authorization())
         except httpx.HTTPError as error:
             raise ReplyLostError(f"{lost}: {error}") from None
         if response.is_server_error:
@@ -126,7 +154,7 @@ class Api:
         if (wait := self._resume_at - self.clock.now()) > self._max_wait:
             raise RateLimitedError(f"the rate limit of {self.url.host} is used up for another {wait:.0f} s")
         if wait > 0:
-            self._warn(f"waiting {wait:.0f} s for the rate limit")
+            self.warn(f"waiting {wait:.0f} s for the rate limit")
             self.clock.sleep(wait)
 
     def _note_limit(self, response: httpx.Response, number: int) -> bool:
@@ -149,7 +177,9 @@ class Api:
             said = " ".join(str(response.json()["message"]).split())[:200]
         except (ValueError, KeyError, TypeError):
             said = response.reason_phrase
-        token = "GITHUB_TOKEN" if self.authorization else "a request without GITHUB_TOKEN"
+        token = (
+            self.credentials.name if "authorization" in response.request.headers else "a request without GITHUB_TOKEN"
+        )
         meaning = {
             401: f"{token} was refused; it is wrong, expired or missing",
             403: f"{token} lacks permission; grant `issues: write`",

@@ -66,8 +66,8 @@ class Attachments:
         try:
             content = self._fetch(url, {})
             # In a public repository, the token could only open a file that its readers must not see.
-            if content is None and self._authorization and is_private():
-                content = self._fetch(url, self._authorization)
+            if content is None and self._authorization() and is_private():
+                content = self._fetch(url, self._authorization())
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise UnavailableError(str(error)) from None
         return content

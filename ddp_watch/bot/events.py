@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
 
-from ddp_watch.bot.comment import marker_of
+from ddp_watch.bot.markers import marker_of
 from ddp_watch.bot.models import Comment, Issue, is_repository
 
 _ACTIONS = {"issues": ("opened", "edited", "reopened"), "issue_comment": ("created", "edited", "deleted")}

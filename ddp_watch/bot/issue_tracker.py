@@ -8,6 +8,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, ValidationError
 
 from ddp_watch.bot.api import Api, IssueTrackerError
+from ddp_watch.bot.markers import DIGEST_LENGTH, marker_of
 from ddp_watch.bot.models import Comment, Issue, User
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -22,20 +23,31 @@ class IssueTracker:
 
     def __init__(self, api: Api, login: str | None = None) -> None:
         self.api = api
-        self.known_login = login
+        self._login = login
+        self._has_asked = False
         self._commented: deque[float] = deque(maxlen=_COMMENTS_PER_HOUR)
 
-    def login(self) -> str:
-        """Returns the name of the account that the token comments as."""
-        if self.known_login is None:
+    def login(self) -> str | None:
+        """Returns the account that the token comments as. A workflow's or an app's shows it only by commenting."""
+        if self._login is None and not self._has_asked:
             try:
-                self.known_login = _parsed(User, self.api.call("GET", "user")).login
+                self._login = self.api.credentials.login() or _parsed(User, self.api.call("GET", "user")).login
             except IssueTrackerError as error:
-                # The token of a workflow or an app belongs to no user.
-                if error.status != 403 and (self.api.authorization or error.status != 401):
+                if error.status != 403 and (error.status != 401 or self.api.authorization()):
                     raise
-                self.known_login = _ACTIONS_LOGIN
-        return self.known_login
+            self._has_asked = True
+        return self._login
+
+    def may_be_us(self, user: User) -> bool:
+        return user.is_named(login) if (login := self.login()) else user.is_bot
+
+    def is_ours(self, comment: Comment) -> bool:
+        """It needs both our marker and our account: anyone can type the marker, and a person may share the account."""
+        if not (marker := marker_of(comment.body)) or not self.may_be_us(comment.user):
+            return False
+        # Without our name, a bot that only repeats a marker must be told from one that wrote it.
+        is_genuine = marker.start() == 0 and len(marker["digest"]) == DIGEST_LENGTH
+        return is_genuine or comment.user.is_named(self.login() or _ACTIONS_LOGIN)
 
     def is_private(self, repository: str) -> bool:
         return bool(self.api.call("GET", f"repos/{repository}").get("private"))
@@ -43,8 +55,14 @@ class IssueTracker:
     def issue(self, repository: str, number: int) -> Issue:
         return _parsed(Issue, self.api.call("GET", f"repos/{repository}/issues/{number}"))
 
-    def open_issues(self, repository: str) -> Iterator[Issue]:
-        return (_parsed(Issue, item) for item in self.api.pages(f"repos/{repository}/issues?state=open"))
+    def issues(self, repository: str, state: str) -> Iterator[Issue]:
+        listed = (_parsed(Issue, item) for item in self.api.pages(f"repos/{repository}/issues?state={state}"))
+        return (issue for issue in listed if issue.pull_request is None)
+
+    def latest_comments(self, repository: str) -> Iterator[Comment]:
+        """Yields the comments on all issues, the newest first. Gitea yields the oldest first."""
+        path = f"repos/{repository}/issues/comments?sort=created&direction=desc"
+        return (_parsed(Comment, item) for item in self.api.pages(path))
 
     def comments(self, repository: str, number: int) -> list[Comment]:
         return [_parsed(Comment, item) for item in self.api.pages(f"repos/{repository}/issues/{number}/comments")]
@@ -57,7 +75,9 @@ class IssueTracker:
             clock.sleep(max(0, max(hourly, self._commented[-1] + _SECONDS_BETWEEN_COMMENTS) - clock.now()))
         self._commented.append(clock.now())
         path = f"repos/{repository}/issues/{number}/comments"
-        return _parsed(Comment, self.api.call("POST", path, {"body": body}, once=True))
+        made = _parsed(Comment, self.api.call("POST", path, {"body": body}, once=True))
+        self._login = made.user.login or self._login
+        return made
 
     def edit_comment(self, repository: str, comment: Comment, body: str) -> None:
         self.api.call("PATCH", f"repos/{repository}/issues/comments/{comment.id}", {"body": body})

@@ -42,6 +42,12 @@ class Post(BaseModel):
 
 class Comment(Post):
     id: int = Field(ge=0, lt=2**63)
+    issue_url: Text = ""
+
+    @property
+    def issue_number(self) -> int | None:
+        match = re.search(r"/issues/(\d{1,15})$", self.issue_url)
+        return int(match[1]) if match else None
 
 
 def _label_names(labels: object) -> list[object]:

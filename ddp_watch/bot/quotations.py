@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
@@ -49,6 +50,19 @@ _REPORTED = re.compile(
 _CLOSERS = {"`": "`", '"': '"', "“": "”", "'": "'"}
 _LEAD_CHARACTERS = 120
 _MAX_REPORTED = 20
+_LINES_AT_EACH_END = 2000
+_MIDDLE = "\ue000"  # It stands for the middle of a long post.
+_SETTING = re.compile(
+    r"\s*(?:[$>] )?(?:export |set |\$env:|os\.environ|[A-Z_]{4,}=|(?:torchrun|accelerate|python|pip)\b)"
+)
+_LINES_OF_SETTINGS = 6
+
+
+class PostText(NamedTuple):
+    """`printed` is a program's output. `prose` is the writer's own words, with the commands that they introduce."""
+
+    printed: str
+    prose: str
 
 
 def visible(markdown: str) -> str:
@@ -56,26 +70,51 @@ def visible(markdown: str) -> str:
     return _UNTICKED.sub("", _HINT.sub("", markdown.replace("\r\n", "\n")))
 
 
-def printed_text(markdown: str, others_lines: Collection[str] = ()) -> str:
-    """Returns the program output in a post. A quotation of one of `others_lines` is somebody else's report."""
+def read_post(markdown: str, others_lines: Collection[str] = ()) -> PostText:
+    """Parts a post into output and prose. A quotation of one of `others_lines` is somebody else's report."""
+    markdown, middle = _shortened(markdown)
     kept: list[str] = []
     reported: list[str] = []
+    prose: list[str] = []
     in_log = False
-    since_frame = 99
+    since_frame = since_prose = 99
     for (line, is_fenced), (following, _) in pairwise([*_lines(markdown, others_lines), ("", False)]):
         since_frame = 0 if _FRAME.search(line) else since_frame + 1
-        if since_frame > 2 and _SOURCE.match(line):
+        since_prose += 1
+        if line == _MIDDLE:
+            kept.append(middle)
+        if not line.strip():
+            in_log = False
+            kept += [line] if is_fenced else []
+        if not line.strip() or line == _MIDDLE or (since_frame > 2 and _SOURCE.match(line)):
             continue
-        adjoins_a_log = (in_log and bool(line.strip())) or (_may_open_a_log(line) and _is_printed(following))
+        adjoins_a_log = in_log or (_may_open_a_log(line) and _is_printed(following))
         in_log = not is_fenced and (_is_printed(line) or (adjoins_a_log and not _is_personal(line)))
         # An issue form fences all that is typed into its field.
         if in_log or (is_fenced and not _is_personal(line)):
             kept.append(line)
+            if since_prose <= _LINES_OF_SETTINGS and prose and _SETTING.match(line):
+                prose[-1] += f" {line.strip()}"
         else:
             kept += _in_prose(line)
             reported += _reported(line)
+            prose.append(line)
+            since_prose = 0
     text = "\n".join(kept)
-    return "\n".join([text, *(message for message in reported[:_MAX_REPORTED] if message not in text)])
+    printed = "\n".join([text, *(message for message in reported[:_MAX_REPORTED] if message not in text)])
+    return PostText(printed, "\n".join(prose))
+
+
+def _shortened(markdown: str) -> tuple[str, str]:
+    """Returns a post without its middle, and that middle. Nobody types that much, so it is taken for a log."""
+    if markdown.count("<br") > 2 * _LINES_AT_EACH_END:
+        markdown = _BREAK.sub("\n", markdown)
+    lines = markdown.replace(_MIDDLE, "").split("\n")
+    middle = "\n".join(lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END])
+    if middle:
+        open_fence = ["```"] if f"\n{middle}".count("\n```") % 2 else []
+        lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END] = [_MIDDLE, *open_fence]
+    return "\n".join(lines), middle
 
 
 def _lines(markdown: str, others_lines: Collection[str]) -> Iterator[tuple[str, bool]]:

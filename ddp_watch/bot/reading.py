@@ -13,54 +13,62 @@ from ddp_watch.analyzer.reading.decoding import UnreadableLogError
 from ddp_watch.analyzer.reading.unpacking import read_entries
 from ddp_watch.analyzer.stream import Analyzer
 from ddp_watch.bot.attachments import Attachments, UnavailableError, is_log_name
-from ddp_watch.bot.comment import without_quoted_answers
+from ddp_watch.bot.markers import without_quoted_answers
 from ddp_watch.bot.models import Comment, Issue, Post
-from ddp_watch.bot.quotations import printed_text, visible
+from ddp_watch.bot.quotations import PostText, read_post, visible
 from ddp_watch.signatures import causes
 
 _MAX_POSTS = 20
 _MAX_FILES = 5
 _MAX_ARCHIVED_FILES = 32
 _MAX_CHARACTERS = 1 << 20
+_REMARKS_AT_EACH_END = 1 << 16
 _NO_ANSWER = (causes.NONE, causes.UNKNOWN, causes.USER_ERROR)
-# Any program can fail in these ways, so the bot answers them only when the issue shows a distributed job.
-_GENERAL = (
-    causes.CUDA_GRAPH,
-    causes.CUDA_KERNEL_ERROR,
-    causes.GPU_ASSIGNMENT,
-    causes.GPU_HARDWARE,
-    causes.GPU_OOM,
-    causes.HOST_OOM,
-    causes.RESOURCE_LIMIT,
-    causes.SHM_EXHAUSTED,
-    causes.TERMINATED,
-    causes.VERSION_MISMATCH,
-)
 # A list of installed packages names NCCL and DeepSpeed too.
 _DISTRIBUTED = re.compile(
     rb"(?i)(?<!nvidia.)(?:nccl|deepspeed)(?![\"':]{0,2} {0,40}(?:==|\d+\.\d|version))|gloo|c10d|torchrun|\[rank ?\d"
     rb"|torch[./\\]distributed|\bddp\b|fsdp|accelerate launch|\bsrun\b|mpirun|multi-?(?:gpu|node)"
     rb"|distributeddataparallel|-- Process \d+ terminated|local_rank|world_size"
 )
+# NCCL calls its errors warnings too, so its WARN is not among these.
+_WARNING = re.compile(r"\bWARNING\b|\b\w*Warning: |(?:^|[\s\[:])W(?:\d{3,4} \d| \S+:\d+\])|(?i:\[warn(?:ing)?\])")
 
 
 @dataclass(frozen=True)
 class Reading:
     """What an issue shows.
 
-    Without a `diagnosis`, `reason` says why there is none. It is not `complete` if a download failed for the moment.
+    `diagnosis` is the failure to answer. Without one, `reason` says why, and `closest` is what was found instead.
+    It is not `complete` if a download failed for the moment. `posts` are the author's, the issue itself first.
     """
 
     diagnosis: Diagnosis | None
+    closest: Diagnosis
     reason: str
     complete: bool
+    posts: Sequence[tuple[Post, PostText]]
+    remarks: str
+    has_files: bool
+
+    @property
+    def failure(self) -> Diagnosis | None:
+        """The failure that the issue surely shows, also if it is not one to answer."""
+        return None if _doubt(self.closest) else self.closest
 
 
 class Reader:
-    """Reads one issue."""
+    """Reads one issue. With `single_gpu`, it also answers faults that any program can have."""
 
-    def __init__(self, attachments: Attachments, is_private: Callable[[], bool], rules: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        attachments: Attachments,
+        is_private: Callable[[], bool],
+        rules: Sequence[Path],
+        *,
+        single_gpu: bool = False,
+    ) -> None:
         self._attachments, self._is_private, self._rules = attachments, is_private, rules
+        self._single_gpu = single_gpu
         self._files_left = _MAX_FILES
         self._complete = True
         self._remarks = ""
@@ -70,22 +78,29 @@ class Reader:
         """Diagnoses the issue. The latest failure counts, because the author may have got past an earlier one."""
         own = [comment for comment in comments if comment.user.is_named(issue.user.login)]
         others = {line.strip() for comment in comments if comment not in own for line in comment.body.splitlines()}
-        posts: list[Post] = [*reversed(own[-_MAX_POSTS:]), issue]
-        self._remarks = visible("\n".join([issue.title, *(post.body for post in reversed(posts))]))[:_MAX_CHARACTERS]
+        posts: list[Post] = [issue, *own[-_MAX_POSTS:]]
+        bodies = [visible(without_quoted_answers(post.body[:_MAX_CHARACTERS])) for post in posts]
+        texts = [read_post(body, others if number else ()) for number, body in enumerate(bodies)]
+        self._remarks = _ends("\n".join([issue.title, *bodies]))
         self._is_distributed = bool(_DISTRIBUTED.search(self._remarks.encode()))
-        found = [self._of_post(post, issue.title if post is issue else "", others) for post in posts]
+        found = [
+            self._of_post(post, body, text.printed, issue.title if post is issue else "")
+            for post, body, text in reversed(list(zip(posts, bodies, texts, strict=True)))
+        ]
         sure = [diagnosis for diagnosis in found if not self._reason_for_silence(diagnosis)]
-        if not sure:
-            return Reading(None, self._reason_for_silence(min(found, key=_vagueness)), self._complete)
         # Of several reports of one cause, the first stays, so that the comment does too.
-        return Reading([one for one in sure if one.cause == sure[0].cause][-1], "", self._complete)
+        chosen = [one for one in sure if one.cause == sure[0].cause][-1] if sure else None
+        closest = chosen or min(found, key=_vagueness)
+        read, has_files = list(zip(posts, texts, strict=True)), self._files_left < _MAX_FILES
+        return Reading(
+            chosen, closest, self._reason_for_silence(closest), self._complete, read, self._remarks, has_files
+        )
 
-    def _of_post(self, post: Post, title: str, others: set[str]) -> Diagnosis:
-        text = visible(without_quoted_answers(post.body[:_MAX_CHARACTERS]))
-        log = printed_text(text, others if isinstance(post, Comment) else ())
-        found = [self._diagnose([log.encode()]), *self._of_files(post, text)]
-        if title and all(diagnosis.cause in (causes.NONE, causes.UNKNOWN) for diagnosis in found):
-            found.append(self._diagnose([f"{log}\n{printed_text(title)}".encode()]))
+    def _of_post(self, post: Post, body: str, log: str, title: str) -> Diagnosis:
+        found = [self._diagnose([log.encode()]), *self._of_files(post, body)]
+        in_title = read_post(title).printed.strip()
+        if in_title and all(diagnosis.cause in (causes.NONE, causes.UNKNOWN) for diagnosis in found):
+            found.append(self._diagnose([f"{log}\n{in_title}".encode()]))
         return min(found, key=_vagueness)
 
     def _of_files(self, post: Post, text: str) -> Iterator[Diagnosis]:
@@ -110,15 +125,31 @@ class Reader:
         return analyzer.finish(remarks=self._remarks)
 
     def _reason_for_silence(self, diagnosis: Diagnosis) -> str:
-        if diagnosis.cause == causes.NONE:
-            return "it shows no failure"
-        if diagnosis.cause in _NO_ANSWER:
-            return f"the cause is {diagnosis.cause}"
-        if diagnosis.confidence != "high":
-            return f"{diagnosis.cause} is only of {diagnosis.confidence} confidence"
-        if diagnosis.cause in _GENERAL and not self._is_distributed:
-            return f"{diagnosis.cause}, but nothing shows a distributed job"
-        return ""
+        cause = causes.CAUSES[diagnosis.cause]
+        # Whoever stops a program on their own computer knows why it ended.
+        is_wanted = self._is_distributed or (self._single_gpu and cause.owner != "nobody")
+        if cause.strikes_any_program and not is_wanted:
+            return _doubt(diagnosis) or f"{cause.id}, but nothing shows a distributed job"
+        return _doubt(diagnosis)
+
+
+def _ends(text: str) -> str:
+    is_short = len(text) <= 2 * _REMARKS_AT_EACH_END
+    return text if is_short else f"{text[:_REMARKS_AT_EACH_END]}\n{text[-_REMARKS_AT_EACH_END:]}"
+
+
+def _doubt(diagnosis: Diagnosis) -> str:
+    """Returns why a diagnosis is not of a failure that we are sure of, or nothing if it is."""
+    if diagnosis.cause == causes.NONE:
+        return "it shows no failure"
+    if diagnosis.cause in _NO_ANSWER:
+        return f"the cause is {diagnosis.cause}"
+    if diagnosis.confidence != "high":
+        return f"{diagnosis.cause} is only of {diagnosis.confidence} confidence"
+    has_ended = diagnosis.cause == causes.TERMINATED or {"exception", "exit"} & diagnosis.details.keys()
+    if not has_ended and all(_WARNING.search(item.text) for item in diagnosis.evidence):
+        return f"it shows only a warning ({diagnosis.cause}), which the program may have got past"
+    return ""
 
 
 def _vagueness(diagnosis: Diagnosis) -> tuple[bool, ...]:

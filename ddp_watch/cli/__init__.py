@@ -28,7 +28,7 @@ class _LazyGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         is_a_run = args and args[0] not in (*_SUBCOMMANDS, "-h", "--help", "--version")
         if is_a_run and not ctx.resilient_parsing:
-            _refuse_a_mistyped_subcommand(args[0])
+            _refuse_an_unknown_word(args[0], args)
         return super().parse_args(ctx, ["run", *args] if is_a_run else args)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
@@ -37,12 +37,16 @@ class _LazyGroup(click.Group):
         return [*super().shell_complete(ctx, incomplete), *(item for item in options if item.value != "--help")]
 
 
-def _refuse_a_mistyped_subcommand(word: str) -> None:
-    if word.isalpha() and not shutil.which(word):
-        from difflib import get_close_matches
+def _refuse_an_unknown_word(word: str, args: list[str]) -> None:
+    """Without `--`, a word that is no program is more likely a mistyped subcommand than a job that should fail."""
+    if word.startswith("-") or shutil.which(word) or os.path.isfile(word):
+        return
+    from difflib import get_close_matches
 
-        if similar := get_close_matches(word, _SUBCOMMANDS, n=1, cutoff=0.7):
-            raise click.UsageError(f"{word}: no such command; did you mean ddp-watch {similar[0]}?")
+    if similar := get_close_matches(word, _SUBCOMMANDS, n=1, cutoff=0.7):
+        raise click.UsageError(f"{word}: no such command; did you mean ddp-watch {similar[0]}?")
+    if "--" not in args:
+        raise click.UsageError(f"{word} is neither a command of ddp-watch nor a program; see ddp-watch --help")
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,22 +1,18 @@
 """`ddp-watch bot`: answer issues on GitHub or Gitea."""
 
 import os
-import re
 import socket
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-from ddp_watch.cli.common import explaining_rule_errors, warn
+from ddp_watch.batch.outputs import echo
+from ddp_watch.cli.common import required_variable, warn
 from ddp_watch.extras import how_to_install
 from ddp_watch.render_diagnosis import printable
 from ddp_watch.settings import load_settings
-
-if TYPE_CHECKING:
-    from ddp_watch.bot.answering import Bot
-    from ddp_watch.bot.issue_tracker import IssueTracker
 
 _Command = TypeVar("_Command", bound=click.Command)
 _SECRET_VARIABLE = "DDP_WATCH_WEBHOOK_SECRET"
@@ -38,16 +34,23 @@ def bot() -> None:
 
 
 def _with_policy_options(command: _Command) -> _Command:
-    def option(name: str, metavar: str, text: str, default: str | None = None) -> click.Option:
+    def option(name: str, text: str, **more: Any) -> click.Option:
         variable = f"DDP_WATCH_BOT_{name.upper().replace('-', '_')}"
-        return click.Option(
-            [f"--{name}"], metavar=metavar, help=text, default=default, envvar=variable, show_default=True
-        )
+        return click.Option([f"--{name}"], help=text, envvar=variable, show_default=True, **more)
 
     command.params += [
-        option("labels", "A,B", "Labels for an answered issue; {cause} stands for its cause."),
-        option("skip-label", "NAME", "Leave issues with this label alone.", "no-ddp-watch"),
-        option("login", "NAME", "The account that an app's token comments as, such as my-app[bot]."),
+        option("labels", "Labels for an answered issue; {cause} stands for its cause.", metavar="A,B"),
+        option("skip-label", "Leave issues with this label alone.", metavar="NAME", default="no-ddp-watch"),
+        option("single-gpu", "Also answer faults of runs on one GPU, such as its memory or driver.", is_flag=True),
+        option("mute", "Say nothing about these causes or rules.", metavar="A,B", multiple=True),
+        option("faq", "Link this page for a cause or a rule.", metavar="CAUSE=URL", multiple=True),
+        option(
+            "ask-for-log", "Ask once for the log, if there is only a screenshot or a ChildFailedError.", is_flag=True
+        ),
+        option("source", "Where reporters can get ddp-watch, when an answer recommends it.", metavar="URL"),
+        option("login", "The account that the token comments as, such as my-app[bot].", metavar="NAME"),
+        option("app-id", "Sign in as this GitHub App, in place of GITHUB_TOKEN.", metavar="ID"),
+        option("app-key", "The app's private key.", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path)),
     ]
     return command
 
@@ -57,8 +60,9 @@ def _with_policy_options(command: _Command) -> _Command:
 def event(**options: Any) -> None:
     """Handle the one event in GITHUB_EVENT_PATH, as a step of a workflow."""
     from ddp_watch.bot.events import EventError, IssueTask, task_of
+    from ddp_watch.cli.bot_options import assemble
 
-    path, name = _required("GITHUB_EVENT_PATH"), _required("GITHUB_EVENT_NAME")
+    path, name = required_variable("GITHUB_EVENT_PATH"), required_variable("GITHUB_EVENT_NAME")
     try:
         task = task_of(name, Path(path).read_bytes(), os.environ.get("GITHUB_REPOSITORY", ""))
     except (OSError, EventError) as error:
@@ -66,7 +70,7 @@ def event(**options: Any) -> None:
             printable(f"{path}: {error.strerror if isinstance(error, OSError) else error}")
         ) from None
     if isinstance(task, IssueTask):
-        outcome = _assemble(_SHORT_WAIT, writes=True, **options)[0].run(task)
+        outcome = assemble(options, _SHORT_WAIT)[0].run(task)
         click.echo(f"{task.repository}#{task.number}: {outcome.summary}")
     else:
         click.echo(f"silent: {printable(task)}")
@@ -78,14 +82,15 @@ def event(**options: Any) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True, help="0 takes a free one.")
 def serve(host: str, port: int, **options: Any) -> None:
     """Take webhooks, signed with the secret in DDP_WATCH_WEBHOOK_SECRET."""
-    secret = _required(_SECRET_VARIABLE)
+    secret = required_variable(_SECRET_VARIABLE)
     try:
         from ddp_watch.bot.server import Receiver
     except ModuleNotFoundError as error:
         raise click.ClickException(f"serving needs {error.name}: {how_to_install('serve')}") from None
     from ddp_watch.bot.inbox import Inbox
+    from ddp_watch.cli.bot_options import assemble
 
-    answerer, _ = _assemble(_LONG_WAIT, writes=True, **options)
+    answerer, _ = assemble(options, _LONG_WAIT)
     home = load_settings().home
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
@@ -100,19 +105,24 @@ def serve(host: str, port: int, **options: Any) -> None:
 @_with_policy_options
 @bot.command()
 @click.option("--post", is_flag=True, help="Write the comments, instead of printing them.")
+@click.option("--closed", is_flag=True, help="Count closed issues too, in the table of the commonest failures.")
 @click.argument("repository", metavar="OWNER/REPO")
-def backfill(repository: str, post: bool, **options: Any) -> int:
-    """Go through the open issues, and print what the bot would say."""
+def backfill(repository: str, post: bool, closed: bool, **options: Any) -> int:
+    """Go through the open issues, print what the bot would say, and list the commonest failures."""
     from ddp_watch.bot.api import IssueTrackerError
+    from ddp_watch.bot.common_failures import table_of
     from ddp_watch.bot.models import is_repository
+    from ddp_watch.cli.bot_options import assemble
 
     if not is_repository(repository):
         raise click.UsageError(f"{printable(repository)} is not of the form OWNER/REPO")
-    answerer, tracker = _assemble(_LONG_WAIT, writes=post, **options)
+    answerer, tracker = assemble(options, _LONG_WAIT, writes=post, is_backfill=True)
+    tracker.api.credentials.use_for(repository)
     # Pages shift as issues are opened, so one can be listed twice.
-    issues = {issue.number: issue for issue in tracker.open_issues(repository) if issue.pull_request is None}
+    issues = {issue.number: issue for issue in tracker.issues(repository, "open")}
+    failures = {}
     answered = failed = 0
-    for number, issue in issues.items():
+    for number, issue in sorted(issues.items()):
         try:
             outcome = answerer.answer(repository, number, None if post else issue)
         except IssueTrackerError as error:
@@ -122,39 +132,14 @@ def backfill(repository: str, post: bool, **options: Any) -> int:
             failed += 1
             continue
         click.echo(f"{repository}#{number}: {outcome.summary}")
+        failures[number] = outcome.failure
         if outcome.text:
             answered += 1
             if not post:
-                click.echo(f"\n{outcome.text}\n")
+                echo(f"\n{outcome.text}\n")
+    for issue in tracker.issues(repository, "closed") if closed else ():
+        failures[issue.number] = answerer.failure_in(repository, issue)
+    if found := {number: failure for number, failure in failures.items() if failure}:
+        echo("\n" + "\n".join(table_of(found)))
     warn(f"{'answered' if post else 'with --post, it would answer'} {answered} of {len(issues)} open issues")
     return 1 if failed else 0
-
-
-def _required(variable: str) -> str:
-    if not (value := os.environ.get(variable, "").strip()):
-        raise click.UsageError(f"{variable} is not set")
-    return value
-
-
-def _assemble(
-    max_wait: float, *, writes: bool, labels: str | None, skip_label: str, login: str | None
-) -> "tuple[Bot, IssueTracker]":
-    from ddp_watch.analyzer.diagnosing.catalog import load_catalog
-    from ddp_watch.bot.answering import Bot, Policy
-    from ddp_watch.bot.api import Api, Clock
-    from ddp_watch.bot.issue_tracker import IssueTracker
-
-    token = _required("GITHUB_TOKEN") if writes else os.environ.get("GITHUB_TOKEN", "").strip()
-    url = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
-    if not re.fullmatch(r"[!-~]*", token):
-        raise click.UsageError("GITHUB_TOKEN holds characters that no token has")
-    if not re.fullmatch(r"https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?(?:/[\w./-]*)?", url):
-        raise click.UsageError("GITHUB_API_URL must be like https://api.github.com or https://HOST/api/v1")
-    if not re.fullmatch(r"[^`\n]+", skip_label):
-        raise click.UsageError("--skip-label must be the name of a label")
-    rules = load_settings().rules
-    with explaining_rule_errors():
-        load_catalog(rules)
-    tracker = IssueTracker(Api(url, token, max_wait, warn, Clock()), login or None)
-    names = [name.strip() for name in (labels or "").split(",") if name.strip()]
-    return Bot(tracker, Policy(names, skip_label, rules, writes)), tracker

@@ -1,6 +1,7 @@
 """What several subcommands share."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -31,3 +32,9 @@ def selection_options(command: _Command) -> _Command:
     include = click.option("--include", metavar="GLOB", multiple=True, help="In folders, read only such files.")
     exclude = click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out such files and folders.")
     return include(exclude(command))
+
+
+def required_variable(name: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        raise click.UsageError(f"{name} is not set")
+    return value

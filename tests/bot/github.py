@@ -3,14 +3,17 @@
 import json
 import re
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
+import jwt
 from bot import openapi
 
 from ddp_watch.bot.answering import Bot, Policy
-from ddp_watch.bot.api import Api, Clock
+from ddp_watch.bot.api import Api, Clock, Credentials
+from ddp_watch.bot.comment import Project
 from ddp_watch.bot.issue_tracker import IssueTracker
 
 REPO = "acme/voice"
@@ -49,6 +52,7 @@ class GitHub(ThreadingHTTPServer):
         self.issues, self.comments, self.files = {}, {}, {}
         self.requests, self.faults, self.violations = [], [], []
         self.login, self.private, self.time, self.last_id = ACTIONS, False, 1_000_000, 0
+        self.app_key, self.tokens = None, {TOKEN: float("inf")}
         self.responding = threading.Event()
         self.responding.set()
 
@@ -61,12 +65,15 @@ class GitHub(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def bot(self, max_wait=4000, labels=(), login=None):
+    def api(self, credentials, max_wait=4000):
         def sleep(seconds):
             self.time += seconds
 
-        api = Api(self.url, TOKEN, max_wait, print, Clock(lambda: self.time, sleep))
-        return Bot(IssueTracker(api, login), Policy(labels, "no-ddp-watch"))
+        return Api(self.url, credentials, max_wait, print, Clock(lambda: self.time, sleep))
+
+    def bot(self, max_wait=4000, login=None, credentials=None, **policy):
+        tracker = IssueTracker(self.api(credentials or Credentials(TOKEN), max_wait), login)
+        return Bot(tracker, Policy(**{"project": Project("no-ddp-watch"), **policy}))
 
     def open(self, body, title="It does not train", by="grace", **fields):
         number = len(self.issues) + 1
@@ -78,6 +85,7 @@ class GitHub(ThreadingHTTPServer):
     def comment(self, number, body, by="grace"):
         self.last_id += 1
         made = openapi.example("issue-comment") | {"id": self.last_id, "body": body, "user": account(by)}
+        made["issue_url"] = f"{self.url}/repos/{REPO}/issues/{number}"
         self.comments[number].append(made)
         return made
 
@@ -93,6 +101,25 @@ class GitHub(ThreadingHTTPServer):
     def writes(self):
         return [request["line"] for request in self.requests if not request["line"].startswith("GET")]
 
+    def route_for_app(self, path, body, signed):
+        """Checks the app's signature as GitHub's manual describes it."""
+        try:
+            claims = jwt.decode(signed, self.app_key, ["RS256"], {"verify_exp": False, "verify_iat": False}, issuer="7")
+        except jwt.PyJWTError:
+            return 401, {"message": "A JSON web token could not be decoded"}, {}
+        if not claims["iat"] <= self.time < claims["exp"] <= self.time + 600:
+            return 401, {"message": "The claims' times are wrong"}, {}
+        if path == "/app":
+            return 200, openapi.example("integration") | {"slug": self.login.removesuffix("[bot]")}, {}
+        if path == f"/repos/{REPO}/installation":
+            return 200, openapi.example("installation") | {"id": 5, "account": None}, {}
+        if path != "/app/installations/5/access_tokens":
+            return 404, {"message": "Not Found"}, {}
+        assert body == {"repositories": ["voice"], "permissions": {"issues": "write"}}
+        token = f"ghs_{len(self.requests)}"
+        self.tokens[token] = self.time + 3600
+        return 201, {"token": token, "expires_at": time.strftime("%FT%TZ", time.gmtime(self.tokens[token]))}, {}
+
     def route(self, method, path, query, body):
         if path == "/user":
             if self.login.endswith("[bot]"):
@@ -102,7 +129,10 @@ class GitHub(ThreadingHTTPServer):
         if path == f"/repos/{REPO}":
             return 200, openapi.example("full-repository") | {"private": self.private, "has_discussions": False}, {}
         if path == f"/repos/{REPO}/issues":
-            return self._page([one for one in self.issues.values() if one["state"] == "open"], path, query)
+            return self._page([one for one in self.issues.values() if one["state"] == query["state"]], path, query)
+        if path == f"/repos/{REPO}/issues/comments":
+            comments = sorted((one for listed in self.comments.values() for one in listed), key=lambda one: one["id"])
+            return self._page(comments[::-1] if query.get("direction") == "desc" else comments, path, query)
         if match := re.fullmatch(rf"/repos/{REPO}/issues/comments/(\d+)", path):
             return self._change_comment(method, int(match[1]), body)
         match = re.fullmatch(rf"/repos/{REPO}/issues/(\d+)(?:/(comments|labels)(?:/(.+))?)?", path)
@@ -130,7 +160,9 @@ class GitHub(ThreadingHTTPServer):
 
     def _page(self, items, path, query):
         size, page = min(100, int(query.get("per_page", 30))), int(query.get("page", 1))
-        following = f"{self.url}{path.replace(f'repos/{REPO}', 'repositories/7')}?per_page={size}&page={page + 1}"
+        following = (
+            f"{self.url}{path.replace(f'repos/{REPO}', 'repositories/7')}?{urlencode(query | {'page': page + 1})}"
+        )
         link = {"Link": f'<{following}>; rel="next"'} if page * size < len(items) else {}
         return 200, items[(page - 1) * size : page * size], link
 
@@ -151,7 +183,10 @@ class _Handler(BaseHTTPRequestHandler):
         path, query = url.path.replace("repositories/7", f"repos/{REPO}"), dict(parse_qsl(url.query))
         fault = next((fault for fault in github.faults if re.fullmatch(fault.request, line)), None)
         status, reply, headers = 401, {"message": "Bad credentials"}, {}
-        if token == f"Bearer {TOKEN}" and (not fault or fault.after):
+        secret = (token or "").removeprefix("Bearer ")
+        if github.app_key and re.match(r"/app\b|.*/installation$", path):
+            status, reply, headers = github.route_for_app(path, body, secret)
+        elif github.time < github.tokens.get(secret, 0) and (not fault or fault.after):
             status, reply, headers = github.route(self.command, path, query, body)
         if fault:
             github.faults.remove(fault)

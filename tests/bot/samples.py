@@ -12,6 +12,15 @@ Traceback (most recent call last):
   File "/home/grace/voice/train.py", line 40, in <module>
     batch["labels"]
 KeyError: 'labels'"""
+BARE_LAUNCHER = """\
+Traceback (most recent call last):
+  File "/env/bin/torchrun", line 8, in <module>
+    sys.exit(main())
+  File "/env/lib/python3.11/site-packages/torch/distributed/launcher/api.py", line 264, in launch_agent
+    raise ChildFailedError(
+torch.distributed.elastic.multiprocessing.errors.ChildFailedError:
+train.py FAILED"""
+SCREENSHOT = "![image](https://example.org/user-attachments/assets/0a1b)"
 
 
 def fenced(log):

@@ -143,12 +143,15 @@ def test_of_two_runs_at_once_the_later_takes_its_comment_back(github, monkeypatc
     assert [one["id"] for one in github.comments[1]] == [1]
 
 
-def test_an_apps_token_is_told_to_name_itself(github):
+def test_an_apps_token_needs_no_name_but_a_wrong_one_is_told(github):
     github.login = "our-app[bot]"
     github.open(fenced(PORT_TAKEN))
-    with pytest.raises(IssueTrackerError, match=r"comments as our-app.bot.; give that as --login"):
-        answer(github)
-    assert answer(github, login="our-app[bot]") == "unchanged: port-in-use"
+    assert [answer(github), answer(github)] == ["commented: port-in-use", "unchanged: port-in-use"]
+    github.issues[1]["body"] = fenced(NO_LIBUV)
+    assert answer(github) == "edited its comment: libuv-missing"
+    with pytest.raises(IssueTrackerError, match=r"comments as our-app.bot., and not as other; correct --login"):
+        answer(github, login="other")
+    assert len(github.answers()) == 1
 
 
 @pytest.mark.parametrize(

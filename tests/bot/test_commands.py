@@ -1,15 +1,16 @@
 """`bot event`, `bot backfill` and the action, as processes."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-from bot.github import ACTIONS, REPO, Fault
+from bot.github import ACTIONS, REPO, TOKEN, Fault
 from bot.openapi import TOOLS
-from bot.samples import NO_LIBUV, OWN_BUG, PORT_TAKEN, fenced
+from bot.samples import NO_LIBUV, OWN_BUG, PORT_TAKEN, SCREENSHOT, fenced
 
 ROOT = Path(__file__).parents[2]
 ACTIONLINT = shutil.which("actionlint", path=TOOLS / "conda/bin") or shutil.which("actionlint")
@@ -62,6 +63,11 @@ def test_only_the_authors_comment_wakes_it(box, github):
         ({"GITHUB_REPOSITORY": "acme/other"}, None, "not found"),
         ({"GITHUB_REPOSITORY": "acme/.."}, None, "OWNER/REPO"),
         ({"GITHUB_API_URL": "github"}, None, "GITHUB_API_URL must be"),
+        ({"DDP_WATCH_BOT_MUTE": "gpu-oom,port-inuse"}, None, "did you mean port-in-use?"),
+        ({"DDP_WATCH_BOT_FAQ": "https://example.org/faq"}, None, "not of the form CAUSE=URL"),
+        ({"DDP_WATCH_BOT_FAQ": "gpu-oom=javascript:x"}, None, "begins with https://"),
+        ({"DDP_WATCH_BOT_APP_ID": "7"}, None, "both --app-id and --app-key"),
+        ({"DDP_WATCH_BOT_APP_ID": "7", "DDP_WATCH_BOT_APP_KEY": "training.py"}, None, "not the .pem file"),
         ({"GITHUB_EVENT_PATH": "training.py"}, None, "not an issues event"),
         ({"GITHUB_EVENT_PATH": "missing.json"}, None, "No such file"),
     ],
@@ -83,6 +89,51 @@ def test_backfill_prints_unless_it_is_told_to_post(box, github):
     assert not github.writes()
     assert "answered 1 of 102" in bot(box, "backfill", REPO, "--post").err
     assert len(github.answers(last)) == len(github.writes()) == 1
+
+
+def test_backfill_links_duplicates_and_ends_with_the_commonest_failures(box, github):
+    out_of_memory = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
+    for log in (NO_LIBUV, PORT_TAKEN, OWN_BUG, PORT_TAKEN.replace("29500", "1234"), out_of_memory):
+        github.open(fenced(log))
+    for _ in range(2):
+        github.open(fenced(NO_LIBUV), state="closed")
+
+    def rows(out):
+        return [line.split(" | ")[:2] + line.split(" | ")[-1:] for line in out.splitlines()[-3:]]
+
+    out = bot(box, "backfill", REPO).out
+    assert out.count("first reported in") == out.count("first reported in #2.") == 1
+    assert rows(out) == [
+        ["| 2", "port-in-use", "#2, #4 |"],
+        ["| 1", "libuv-missing", "#1 |"],
+        ["| 1", "gpu-oom", "#5 |"],
+    ]
+    assert [request["line"] for request in github.requests].count(f"GET /repos/{REPO}/issues/comments") == 1
+    assert rows(bot(box, "backfill", REPO, "--closed").out)[0] == ["| 3", "libuv-missing", "#1, #6, #7 |"]
+
+
+def test_every_input_of_the_action_reaches_the_bot_and_may_keep_its_default(box, github):
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    given = {name: one["default"] for name, one in action["inputs"].items()} | {"token": TOKEN}
+    variables = {
+        re.search(r"inputs\.([\w-]+)", text)[1]: name for name, text in action["runs"]["steps"][-1]["env"].items()
+    }
+    assert variables.keys() == given.keys()
+
+    def run(log, **inputs):
+        env = {variables[name]: value for name, value in (given | inputs).items()}
+        number = github.open(log)
+        assert event(box, github.event(number), **env).err == ""
+        return "".join(github.answers(number))
+
+    paging = fenced("OSError: [WinError 1455] The paging file is too small for this operation to complete.")
+    assert run(paging) == run(SCREENSHOT) == run(fenced(PORT_TAKEN), mute="gpu-oom, port-in-use") == ""
+    assert "Please paste" in run(SCREENSHOT, **{"ask-for-log": "true"})
+    faq = "resource-limit=https://example.org/a\nlimit.paging-file=https://example.org/faq?a=1,2#paging"
+    assert "<https://example.org/faq?a=1,2#paging>" in run(paging, faq=faq, **{"single-gpu": "true"})
+    assert "<https://example.org/dw>" in run(
+        fenced("RuntimeError: unsupported gloo device"), source="https://example.org/dw"
+    )
 
 
 def test_no_script_of_the_action_holds_an_expression():

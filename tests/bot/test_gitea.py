@@ -6,7 +6,7 @@ import subprocess
 import httpx
 import pytest
 from bot.openapi import TOOLS
-from bot.samples import NO_LIBUV, OWN_BUG, PORT_TAKEN, fenced
+from bot.samples import BARE_LAUNCHER, NO_LIBUV, OWN_BUG, PORT_TAKEN, fenced
 from bot.serving import SECRET, serve
 from harness import eventually, unused_port
 
@@ -64,13 +64,14 @@ def gitea(box):
     return url, clients["keeper"], clients["grace"]
 
 
-def test_an_issue_gets_one_comment_and_an_edit_changes_it(box, gitea):
+def test_answers_edits_a_request_and_a_duplicate_in_chinese(box, gitea):
     url, keeper, grace = gitea
     repo, token = "repos/keeper/voice", keeper.headers["Authorization"].split()[1]
     keeper.post("user/repos", json={"name": "voice"}).raise_for_status()
     for name in ("port-in-use", "libuv-missing", "no-ddp-watch"):
         keeper.post(f"{repo}/labels", json={"name": name, "color": "#ffffff"}).raise_for_status()
-    _, hook_url = serve(box, GITHUB_API_URL=url, GITHUB_TOKEN=token, DDP_WATCH_BOT_LABELS="{cause}")
+    settings = {"DDP_WATCH_BOT_LABELS": "{cause}", "DDP_WATCH_BOT_ASK_FOR_LOG": "true"}
+    _, hook_url = serve(box, GITHUB_API_URL=url, GITHUB_TOKEN=token, **settings)
     hook = {"url": hook_url, "content_type": "json", "secret": SECRET}
     webhook = {"type": "gitea", "active": True, "events": ["issues", "issue_comment"], "config": hook}
     keeper.post(f"{repo}/hooks", json=webhook).raise_for_status()
@@ -93,15 +94,27 @@ def test_an_issue_gets_one_comment_and_an_edit_changes_it(box, gitea):
     assert labels(2) == ["libuv-missing"] and not comments(1)
 
     grace.post(f"{repo}/issues", json={"title": "It stops"}).raise_for_status()
-    grace.post(f"{repo}/issues/3/assets", files={"attachment": ("train.log", PORT_TAKEN)}).raise_for_status()
+    grace.post(f"{repo}/issues/3/assets", files={"attachment": ("train.log", NO_LIBUV)}).raise_for_status()
     grace.post(f"{repo}/issues/3/comments", json={"body": "I have attached the log."}).raise_for_status()
-    (third,) = eventually(lambda: comments(3, "Port 29500 is taken"))
+    (third,) = eventually(lambda: comments(3, "first reported in #2."))
 
     keeper.delete(f"{repo}/issues/comments/{third['id']}").raise_for_status()
     eventually(lambda: "no-ddp-watch" in labels(3))
+
+    grace.post(f"{repo}/issues", json={"title": "It fails", "body": fenced(BARE_LAUNCHER)}).raise_for_status()
+    (request,) = eventually(lambda: comments(4, "Please paste"))
+    grace.post(f"{repo}/issues/4/comments", json={"body": fenced(PORT_TAKEN)}).raise_for_status()
+    assert [one["id"] for one in eventually(lambda: comments(4, "Port 29500 is taken"))] == [request["id"]]
+
+    chinese = {"title": "训练一开始就报错", "body": f"请问这是什么问题\n```\n{PORT_TAKEN}\n```"}
+    grace.post(f"{repo}/issues", json=chinese).raise_for_status()
+    (duplicate,) = eventually(lambda: comments(5))
+    assert all(words in duplicate["body"] for words in ("端口已被别的程序占用", "最早见于 #4 ", "MASTER_PORT=29511"))
+    eventually(lambda: any(one["type"] == "comment_ref" for one in grace.get(f"{repo}/issues/4/timeline").json()))
+
     result = box.finish(
         box.spawn(
             ["ddp-watch", "bot", "backfill", "keeper/voice", "--post"], {"GITHUB_API_URL": url, "GITHUB_TOKEN": token}
         )
     )
-    assert "answered 0 of 3" in result.err
+    assert "answered 0 of 5" in result.err and "| 2 | port-in-use |" in result.out

@@ -10,10 +10,10 @@ from bot.github import REPO, TOKEN, GitHub
 from bot.samples import NO_LIBUV, OWN_BUG, PORT_TAKEN, fenced
 from corpus_cases import CASES
 
-from ddp_watch.bot.api import Api, Clock, IssueTrackerError
+from ddp_watch.bot.api import Api, Clock, Credentials, IssueTrackerError
 from ddp_watch.bot.attachments import MAX_BYTES, Attachments
 from ddp_watch.bot.models import Comment, Issue, Post
-from ddp_watch.bot.quotations import printed_text
+from ddp_watch.bot.quotations import read_post
 from ddp_watch.bot.reading import Reader
 from ddp_watch.signatures.loader import load_rules
 
@@ -23,7 +23,7 @@ OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2
 
 @pytest.fixture(scope="module")
 def read():
-    attachments = Attachments(Api("http://127.0.0.1:1", "", 0, print, Clock()))
+    attachments = Attachments(Api("http://127.0.0.1:1", Credentials(""), 0, print, Clock()))
 
     def read(body, *comments, title=""):
         thread = [Comment(id=n, body=text, user={"login": by}) for n, (by, text) in enumerate(comments)]
@@ -106,7 +106,7 @@ def test_prose_after_an_untidy_fence_is_still_prose(read, block):
 
 @pytest.mark.parametrize("unit", ["`", "```\n", "a```\n", "> ", "- ", "[", " ", "\n", "<pre", "` ", "~~~ a\n"])
 def test_repeated_markup_does_not_hide_the_log(unit):
-    assert NO_LIBUV in printed_text(f"```\n{NO_LIBUV}\n```\n" + unit * 1000)
+    assert NO_LIBUV in read_post(f"```\n{NO_LIBUV}\n```\n" + unit * 1000).printed
 
 
 def test_a_title_does_not_overrule_the_log(read):
@@ -225,7 +225,7 @@ def test_an_outage_of_the_files_withdraws_nothing(github):
 )
 def test_only_the_trackers_own_attachments_are_chosen(link, wanted):
     # Choosing makes no request.
-    attachments = Attachments(Api("https://api.github.com", "", 0, print, Clock()))
+    attachments = Attachments(Api("https://api.github.com", Credentials(""), 0, print, Clock()))
     assert bool(attachments.linked_in(Post(), f"[log]({link})")) == wanted
 
 

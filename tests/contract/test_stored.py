@@ -10,9 +10,9 @@ import pytest
 from harness import on_url, unused_port
 
 from ddp_watch.batch.inputs import Selection
-from ddp_watch.bot.comment import marker_of
 from ddp_watch.bot.events import IssueTask
 from ddp_watch.bot.inbox import Inbox
+from ddp_watch.bot.markers import marker_of
 from ddp_watch.remediate.hook._ddp_watch_hook.settings import HookSettings
 from ddp_watch.store.history import recent_runs
 from ddp_watch.store.memory import recall, run_key
@@ -53,6 +53,8 @@ def test_deliveries_and_comments_of_format_1(tmp_path):
     restored("bot-1", tmp_path / "bot.db").close()
     assert Inbox(tmp_path / "bot.db", lambda: 2000).next_due().task == IssueTask("acme/voice", 7)
     assert marker_of("<!-- ddp-watch port-in-use 636491333ada -->\n**Cause:**")["cause"] == "port-in-use"
+    linked = marker_of("<!-- ddp-watch port-in-use 636491333ada -->\n<!-- fingerprint 0a1b2c3d4e5f first 7 -->\n")
+    assert (linked["fingerprint"], linked["first"]) == ("0a1b2c3d4e5f", "7")
 
 
 def test_tail_positions_of_format_1(tmp_path):

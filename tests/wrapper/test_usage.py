@@ -22,6 +22,7 @@ from ddp_watch.settings import SETTINGS, Settings, SettingsError, load_settings
         (["--max-attempts", "0", "--", "touch", "ran"], 2, "--max-attempts must be a whole number"),
         (["--allow", "nonsense", "--", "touch", "ran"], 2, "such as unused-parameters, not 'nonsense'\n"),
         (["triag", "logs"], 2, "did you mean ddp-watch triage?"),
+        (["frobnicate", "logs"], 2, "frobnicate is neither a command of ddp-watch nor a program"),
         (["--", "triag"], 127, "triag: no such command"),
         (["--frobnicate", "--", "touch", "ran"], 2, "--frobnicate"),
     ],
