@@ -1,102 +1,264 @@
-"use strict";
-const PAGE_ROWS = 100, MOST_BARS = 10, MOST_COLUMNS = 120, DAY = 86400000;
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const text = (index) => data.texts[index];
-const lowered = data.texts.map((item) => item.toLowerCase());
-const logs = data.rows.map(([path, cause, confidence, day, host, summary, evidence, advice]) => ({
-  path: text(path), cause: text(cause), confidence: text(confidence), day: text(day), host: text(host),
-  summary: text(summary), evidence, advice, searched: [path, day, host, summary, ...evidence],
-}));
-let chosen = [], shown = 0, exact = {};
+// Draws the page's sections from the data and the address.
 
-function add(parent, tag, content = "", className = "") {
-  return parent.appendChild(Object.assign(document.createElement(tag), { textContent: content, className }));
+const { summary } = data;
+const form = find("#filter");
+const hasCosts = data.jobs.some((job) => job.hours !== null);
+const hasUsers = data.jobs.some((job) => job.user !== null);
+const GROUP_SORT = hasCosts ? "-hours" : "-jobs";
+
+const swatch = (owner) => element("i", { class: `swatch owner-${owner}` });
+const ownerLabel = (owner) => element("span", { class: "owner" }, swatch(owner), summary.owners[owner]);
+const cost = (sum) => [sum.isPartial && sum.hours !== null && soft("at least "), hours(sum.hours)];
+const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
+const filterLink = (name, value) => (value === null ? unknown() : link({ [name]: value }, "#filtered", value));
+const fact = (term, ...content) => [element("dt", {}, term), element("dd", {}, content)];
+
+// Jobs
+
+function nodesCell(job) {
+  const nodes = nodesOf(job);
+  const shown = job.host ?? nodes[0] ?? null;
+  const others = nodes.filter((node) => node !== shown).length;
+  return [filterLink("node", shown), others > 0 && soft(` +${others}`)];
 }
 
-function tally(rows, field) {
-  const counts = new Map();
-  for (const row of rows) if (row[field]) counts.set(row[field], (counts.get(row[field]) || 0) + 1);
-  return [...counts].sort((one, other) => other[1] - one[1]);
+const causeCell = (job) => (job.group ? [swatch(job.group.owner), job.group.cause] : soft("no failure seen"));
+const JOB_COLUMNS = [
+  column("job", "Job", "text", (job) => job.name),
+  column("cause", "Cause", "text", (job) => job.group?.cause ?? null, causeCell),
+  column("user", "User", "text", (job) => job.user, (job) => filterLink("user", job.user)),
+  column("nodes", "Nodes", "text", (job) => job.host ?? job.nodes, nodesCell),
+  column("gpus", "GPUs", "number", (job) => job.gpus),
+  column("hours", "GPU-hours", "number", (job) => job.hours, (job) => hours(job.hours)),
+  column("time", "When", "date", (job) => job.time, (job) => moment(job.time)),
+];
+
+// Evidence from a dump or from the accounting has no line.
+const quote = ({ line, text }) =>
+  element("div", { class: "quote" }, line > 0 && element("span", { class: "line" }, `line ${line}`), element("samp", {}, text));
+
+function jobDetail(job) {
+  const [files, evidence, advice, nodes] = [filesOf(job), evidenceOf(job), adviceOf(job), nodesOf(job)];
+  const firstToFail = [job.rank !== null && `rank ${job.rank}`, job.host].filter(Boolean).join(" on ");
+  const doubt = job.group && causeOf(job) !== "unknown" && soft(` (${job.confidence} confidence)`);
+  const source = job.file !== null && files.length > 1 && element("p", { class: "soft" }, `From ${files[job.file]}`);
+  return element(
+    "dl",
+    {},
+    fact("Diagnosis", prose(job.summary), doubt),
+    firstToFail && fact("First to fail", firstToFail),
+    evidence.length > 0 && fact("Evidence", evidence.map(quote), source),
+    advice.length > 0 && fact("Advice", advice.map((text) => element("p", {}, prose(text)))),
+    job.state && fact("Slurm's state", job.state),
+    nodes.length > 1 && fact("Nodes", shortened(nodes, 16, (node) => [filterLink("node", node), " "])),
+    fact("Files", shortened(files, 6, (path) => element("p", { class: "path" }, path))),
+  );
 }
 
-function drawBars(id, counts, choose) {
-  byId(id).replaceChildren();
-  if (!counts.length) add(byId(id), "span", "None.", "soft");
-  for (const [name, count] of counts.slice(0, MOST_BARS)) {
-    const bar = add(byId(id), "button");
-    add(bar, "span", name).title = name;
-    add(add(bar, "span"), "i").style.width = `${(100 * count) / counts[0][1]}%`;
-    add(bar, "span", count.toLocaleString());
-    bar.onclick = () => { choose(name); update(); };
+// Groups
+
+function titleCell({ group }) {
+  const mark = { new: "new", growing: `growing, from ${number(group.before)}` }[group.trend];
+  const title = "This compares all of the group's jobs with the period before.";
+  return [
+    element("span", { class: "title" }, mark && [element("mark", { title }, mark), " "], prose(group.title)),
+    group.owner !== "nobody" && element("span", { class: "fix" }, prose(group.fix)),
+  ];
+}
+
+const usersCell = ({ users }) => (users.size > 1 ? counted(users.size, "user") : filterLink("user", [...users][0] ?? null));
+const GROUP_COLUMNS = [
+  column("title", "What happened, and the fix", "text", (row) => row.group.title, titleCell),
+  column("cause", "Cause", "text", (row) => row.group.cause, (row) => filterLink("cause", row.group.cause)),
+  column("owner", "Owner", "text", (row) => summary.owners[row.group.owner], (row) => ownerLabel(row.group.owner)),
+  column("jobs", "Jobs", "number", (row) => row.jobs.length),
+  column("hours", "GPU-hours", "number", (row) => row.hours, cost),
+  column("users", "Users", "number", (row) => row.users.size || null, usersCell),
+  column("first", "First seen", "date", (row) => row.first),
+  column("last", "Last seen", "date", (row) => row.last),
+];
+const STOP_COLUMNS = [{ ...GROUP_COLUMNS[0], label: "What happened" }, ...GROUP_COLUMNS.slice(1)];
+
+function groupDetail({ jobs }, id) {
+  const columns = JOB_COLUMNS.filter(({ key }) => key !== "cause");
+  const sort = hasCosts ? "-hours" : "-time";
+  return table({ name: "members", id, columns, rows: jobs, sort, limit: 10, detail: jobDetail });
+}
+
+function drawGroups(name, columns, rows) {
+  const jobs = rows.reduce((sum, row) => sum + row.jobs.length, 0);
+  const options = { name, columns, rows, sort: GROUP_SORT, limit: 12, detail: groupDetail, mustShow: setting("open") };
+  drawSection(name, `${counted(jobs, "job")} in ${counted(rows.length, "group")}`, rows.length > 0 && table(options));
+}
+
+// Nodes and users
+
+const lastFault = ({ faults }) => faults.reduce((last, { time }) => (time > last ? time : last), null);
+const NODE_COLUMNS = [
+  column("node", "Node", "text", (node) => node.id, (node) => [node.id, !node.isToExclude && soft(" not excluded")]),
+  column("faults", "Faults", "number", (node) => node.faults.length),
+  column("jobs", "Jobs", "number", (node) => node.jobs),
+  column("last", "Last fault", "date", lastFault),
+  column("since", "Jobs since", "number", (node) => node.since),
+];
+
+function faultDetail(fault) {
+  const where = fault.nodes > 1 ? `, on one of ${fault.nodes} nodes` : "";
+  const when = fault.time === null ? "" : `, ${day(fault.time)}`;
+  return [element("p", { class: "soft" }, `Job ${fault.job}${when}: ${fault.cause}${where}`), quote({ text: fault.line })];
+}
+
+function nodeDetail(node) {
+  const jobs = link({ ...NO_FILTER, node: node.id }, "#filtered", "Filter by this node");
+  return [element("p", {}, `${node.record}. `, jobs), shortened(node.faults, 3, faultDetail)];
+}
+
+function drawNodes() {
+  const rows = summary.suspects;
+  find(".answers").classList.toggle("has-nodes", rows.length > 0);
+  if (!rows.length) return fill(find("#nodes .body"), note("The faults in these logs single out no node."));
+  return fill(
+    find("#nodes .body"),
+    table({ name: "nodes", columns: NODE_COLUMNS, rows, limit: 5, detail: nodeDetail }),
+    summary.exclude && element("p", { id: "exclude" }, soft("For sbatch or srun: "), element("code", {}, summary.exclude)),
+  );
+}
+
+const USER_COLUMNS = [
+  column("user", "User", "text", (row) => row.id, (row) => filterLink("user", row.id)),
+  column("failed", "Failed", "number", (row) => row.jobs.length),
+  column("jobs", "Jobs", "number", (row) => row.all),
+  column("share", "Share failed", "number", (row) => row.jobs.length / row.all, (row) => percent(row.jobs.length / row.all)),
+  column("hours", "GPU-hours lost", "number", (row) => row.hours, cost),
+  column("last", "Last failure", "date", (row) => row.last),
+];
+
+function drawUsers(jobs) {
+  const rows = hasUsers ? userRows(jobs) : [];
+  const options = { name: "users", columns: USER_COLUMNS, rows, sort: hasCosts ? "-hours" : "-failed", limit: 8 };
+  const known = rows.filter((row) => row.id !== null).length;
+  drawSection("users", counted(known, "user"), rows.length > 0 && table(options));
+}
+
+// The other sections
+
+function drawSection(name, count, content) {
+  find(`#${name}`).hidden = !content;
+  fill(find(`#${name} small`), count);
+  fill(find(`#${name} .body`), content);
+}
+
+function drawSteps() {
+  const step = ({ text, group }) => {
+    // A step about a group begins with who must act, and the group's size in brackets.
+    const [, lead, rest] = (group && text.match(/^(.*?\):)(.*)$/)) || [text, "", text];
+    const jobs = group && link({ ...NO_FILTER, open: group }, null, "Show the jobs");
+    return element("li", {}, lead && element("strong", {}, lead), prose(rest), " ", jobs);
+  };
+  find("#first").hidden = !summary.steps.length;
+  fill(find("#steps"), summary.steps.map(step));
+}
+
+function drawTrend(jobs) {
+  const areStops = setting("owner") === "nobody";
+  const owners = Object.entries(summary.owners).filter(([owner]) => (owner === "nobody") === areStops);
+  const drawn = jobs.filter((job) => (areStops ? job.group : hasFailed(job)));
+  const undated = drawn.filter((job) => job.time === null).length;
+  find("#trend").hidden = undated === drawn.length;
+  if (undated === drawn.length) return;
+  const { unit, chart } = trend(drawn, owners, summary.first, summary.last);
+  const legend = element("small", { class: "legend" }, "Owner:", owners.map(([owner]) => ownerLabel(owner)));
+  fill(find("#trend h2"), `${areStops ? "Stopped" : "Failed"} jobs by ${unit} `, legend);
+  fill(find("#trend .body"), chart, undated > 0 && note(`This leaves out ${counted(undated, "job")} without a date.`));
+}
+
+// The filter
+
+function offerChoices() {
+  const distinct = (values) => [...new Set(values)].filter(Boolean).sort(COLLATOR.compare).map((value) => [value, value]);
+  const nodeLists = [...new Set(data.jobs.map((job) => job.nodes))];
+  const choices = {
+    owner: Object.entries(summary.owners).map(([owner, words]) => [owner, owner === "nobody" ? `${words} (stopped)` : words]),
+    cause: [...distinct(summary.groups.map((group) => group.cause)), ["none", "no failure seen"]],
+    user: distinct(data.jobs.map((job) => job.user)),
+    node: distinct(nodeLists.flatMap((list) => list?.split(" ")).concat(data.jobs.map((job) => job.host))),
+  };
+  for (const [name, pairs] of Object.entries(choices)) {
+    for (const [value, words] of [["", "any"], ...pairs]) form.elements[name].add(new Option(words, value));
   }
-  if (counts.length > MOST_BARS) add(byId(id), "div", `and ${counts.length - MOST_BARS} more`, "soft");
 }
 
-function drawDays(counts) {
-  byId("days").replaceChildren();
-  byId("span").textContent = "";
-  if (!counts.length) return;
-  const days = counts.map(([day]) => day).sort(), first = Date.parse(days[0]);
-  const length = (Date.parse(days.at(-1)) - first) / DAY + 1, width = Math.ceil(length / MOST_COLUMNS);
-  const columns = new Array(Math.ceil(length / width)).fill(0);
-  for (const [day, count] of counts) columns[Math.floor((Date.parse(day) - first) / DAY / width)] += count;
-  const peak = Math.max(...columns), dayAt = (offset) => new Date(first + offset * DAY).toISOString().slice(0, 10);
-  columns.forEach((count, index) => {
-    const column = add(byId("days"), "button"), from = dayAt(index * width), to = dayAt((index + 1) * width - 1);
-    column.title = `${from}: ${count}`;
-    add(column, "i").style.height = `${(100 * count) / peak}%`;
-    column.onclick = () => { Object.assign(exact, { from, to }); update(); };
-  });
-  byId("span").textContent = `${days[0]} to ${days.at(-1)}; at most ${peak} ${width > 1 ? `in ${width} days` : "a day"}`;
-}
-
-function toggleDetail(row, log) {
-  if (row.nextSibling?.className === "detail") return row.nextSibling.remove();
-  const cell = add(add(row.parentNode, "tr", "", "detail"), "td");
-  cell.colSpan = 5;
-  add(cell, "p", `Confidence: ${log.confidence}`, "soft");
-  for (const index of log.evidence) add(cell, "pre", text(index));
-  for (const index of log.advice) add(cell, "p", text(index));
-  row.after(cell.parentNode);
-}
-
-function showMore() {
-  for (const log of chosen.slice(shown, (shown += PAGE_ROWS))) {
-    const row = add(byId("logs"), "tr", "", "log");
-    for (const value of [log.path, log.cause, log.day, log.host, log.summary]) add(row, "td", value);
-    row.tabIndex = 0;
-    row.onclick = () => toggleDetail(row, log);
-    row.onkeydown = (event) => event.key === "Enter" && toggleDetail(row, log);
+function drawFilter(matching) {
+  const [from, to] = chosenDays().map((minute) => (minute === null ? "" : isoDay(minute)));
+  for (const field of form.querySelectorAll("[name]")) {
+    const value = { from, to }[field.name] ?? setting(field.name);
+    // An address can come from another week's page, and name a user who has no job in this one.
+    if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
+    if (field.value !== value) field.value = value;
+    field.classList.toggle("set", value !== "");
   }
-  byId("more").hidden = shown >= chosen.length;
+  const isSet = FILTERS.some(setting);
+  const all = counted(data.jobs.length, "job");
+  const scope = `The filter keeps ${number(matching)} of ${all}. Everything below counts only those.`;
+  fill(find("#scope"), isSet ? scope : `A filter applies to everything below it, which now counts ${all}.`);
+  form.classList.toggle("set", isSet);
+  find("#clear").hidden = !isSet;
 }
 
-function update() {
-  const words = byId("words").value.toLowerCase(), cause = byId("cause").value;
-  const hits = lowered.map((item) => item.includes(words));
-  chosen = logs.filter((log) =>
-    (cause ? log.cause === cause : log.cause !== "none") && (!exact.host || log.host === exact.host) &&
-    (!exact.from || (exact.from <= log.day && log.day <= exact.to)) && log.searched.some((index) => hits[index]));
-  const causes = tally(chosen, "cause"), top = causes[0]?.[0];
-  drawBars("causes", causes, (name) => { byId("cause").value = name; });
-  drawBars("hosts", tally(chosen, "host"), (host) => { exact.host = host; });
-  drawDays(tally(chosen, "day"));
-  byId("fix").textContent = Object.hasOwn(data.fixes, top) ? `The commonest fix for ${top}: ${data.fixes[top]}` : "";
-  const limits = `${exact.host ? ` on ${exact.host}` : ""}${exact.from ? ` from ${exact.from} to ${exact.to}` : ""}`;
-  byId("count").textContent = `${chosen.length.toLocaleString()} logs${limits}; click one for its evidence`;
-  byId("logs").replaceChildren();
-  shown = 0;
-  showMore();
+// The keystrokes in one field make one step for Back.
+let typingIn = null;
+
+function onInput({ target }) {
+  const { from, to } = form.elements;
+  const changes = target.type === "date" ? { day: daysSetting(from.value, to.value) } : { [target.name]: target.value };
+  change(changes, { replace: typingIn === target });
+  typingIn = target.options ? null : target;
 }
 
-const failures = logs.filter((log) => log.cause !== "none").length;
-byId("title").textContent = `${failures.toLocaleString()} of ${logs.length.toLocaleString()} logs show a failure`;
-for (const [cause, count] of tally(logs, "cause")) add(byId("cause"), "option", `${cause} (${count})`).value = cause;
-for (const [error, count, example] of data.unknown) add(byId("unknown"), "pre", `${count} × ${error}\nas in ${example}`);
-byId("unknown").hidden = !data.unknown.length;
-byId("filter").oninput = update;
-byId("filter").onsubmit = (event) => event.preventDefault();
-byId("filter").onreset = () => { exact = {}; setTimeout(update); };
-byId("more").onclick = showMore;
-update();
+let drawnFilter = null;
+
+function draw() {
+  const focus = setting("open") ? `groups/${setting("open")}` : document.activeElement?.dataset.focus;
+  const filter = JSON.stringify(FILTERS.map(setting));
+  if (filter !== drawnFilter) rowLimits.clear();
+  drawnFilter = filter;
+  typingIn = null;
+  if (setting("open")) unfolded.add(focus);
+
+  const onAnyDay = matchingOnAnyDay(data.jobs);
+  const jobs = onChosenDays(onAnyDay);
+  const groups = groupRows(jobs);
+  drawSteps();
+  drawNodes();
+  drawFilter(jobs.length);
+  drawTrend(onAnyDay);
+  drawGroups("groups", GROUP_COLUMNS, groups.filter((row) => row.group.owner !== "nobody"));
+  drawGroups("stops", STOP_COLUMNS, groups.filter((row) => row.group.owner === "nobody"));
+  drawUsers(jobs);
+  const options = { name: "jobs", columns: JOB_COLUMNS, rows: jobs, sort: "-time", limit: 15, detail: jobDetail };
+  const count = `${counted(jobs.length, "job")}, whether they failed or not`;
+  drawSection("jobs", jobs.length > 1 && count, jobs.length ? table(options) : note("No job matches."));
+
+  const focused = focus && find(`[data-focus="${CSS.escape(focus)}"]`);
+  if (!focused) return;
+  focused.focus({ preventScroll: true });
+  if (setting("open")) focused.closest("tr").scrollIntoView();
+}
+
+// Makes the text that the words are looked for in while the reader is still reading.
+function prepareWords(start) {
+  const end = start + 2000;
+  data.jobs.slice(start, end).forEach(wordsOf);
+  if (end < data.jobs.length) setTimeout(prepareWords, 0, end);
+}
+
+fill(find("#headline"), summary.headline);
+fill(find("#context"), prose(summary.context));
+find("main").hidden = false;
+offerChoices();
+form.addEventListener("input", onInput);
+form.addEventListener("submit", (event) => event.preventDefault());
+find("#clear").addEventListener("click", () => change(NO_FILTER));
+addEventListener("hashchange", draw);
+draw();
+setTimeout(prepareWords, 200, 0);
