@@ -80,11 +80,12 @@ function grouped(items, keyOf) {
 
 // `hours` is the sum over the jobs whose cost is known, and `isPartial` says that some job's is not.
 function tally(jobs) {
-  const sum = { jobs, hours: null, isPartial: false, users: new Set(), first: null, last: null };
+  const sum = { jobs, hours: null, isPartial: false, users: new Set(), lacksUser: false, first: null, last: null };
   for (const { hours, user, time } of jobs) {
     if (hours === null) sum.isPartial = true;
     else sum.hours += hours;
-    if (user !== null) sum.users.add(user);
+    if (user === null) sum.lacksUser = true;
+    else sum.users.add(user);
     if (time === null) continue;
     sum.first = Math.min(sum.first ?? time, time);
     sum.last = Math.max(sum.last ?? time, time);

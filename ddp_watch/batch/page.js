@@ -35,7 +35,10 @@ const JOB_COLUMNS = [
 
 // Evidence from a dump or from the accounting has no line.
 const quote = ({ line, text }) =>
-  element("div", { class: "quote" }, line > 0 && element("span", { class: "line" }, `line ${line}`), element("samp", {}, text));
+  element("div", { class: "quote" }, [
+    line > 0 && element("span", { class: "line" }, `line ${line}`),
+    element("samp", {}, text),
+  ]);
 
 function jobDetail(job) {
   const [files, evidence, advice, nodes] = [filesOf(job), evidenceOf(job), adviceOf(job), nodesOf(job)];
@@ -66,7 +69,12 @@ function titleCell({ group }) {
   ];
 }
 
-const usersCell = ({ users }) => (users.size > 1 ? counted(users.size, "user") : filterLink("user", [...users][0] ?? null));
+function usersCell({ users, lacksUser }) {
+  if (!users.size) return unknown();
+  if (users.size === 1 && !lacksUser) return filterLink("user", ...users);
+  return [lacksUser && soft("at least "), number(users.size)];
+}
+
 const GROUP_COLUMNS = [
   column("title", "What happened, and the fix", "text", (row) => row.group.title, titleCell),
   column("cause", "Cause", "text", (row) => row.group.cause, (row) => filterLink("cause", row.group.cause)),
@@ -79,10 +87,22 @@ const GROUP_COLUMNS = [
 ];
 const STOP_COLUMNS = [{ ...GROUP_COLUMNS[0], label: "What happened" }, ...GROUP_COLUMNS.slice(1)];
 
-function groupDetail({ jobs }, id) {
+// Says how a group's jobs are spread over users or nodes, the most frequent first.
+function spread(term, name, jobs, keyOf) {
+  const counts = [...grouped(jobs.filter(keyOf), keyOf)].sort((a, b) => b[1].length - a[1].length);
+  const show = ([key, own]) => [filterLink(name, key), soft(`\u00a0(${number(own.length)}) `)];
+  return counts.length > 0 && fact(term, shortened(counts, 6, show));
+}
+
+function groupDetail({ group, jobs }, id) {
+  const users = spread("Users", "user", jobs, (job) => job.user);
+  const hosts = group.owner !== "user" && spread("Failed first on", "node", jobs, (job) => job.host);
   const columns = JOB_COLUMNS.filter(({ key }) => key !== "cause");
   const sort = hasCosts ? "-hours" : "-time";
-  return table({ name: "members", id, columns, rows: jobs, sort, limit: 10, detail: jobDetail });
+  return [
+    jobs.length > 1 && (users || hosts) && element("dl", { class: "spread" }, users, hosts),
+    table({ name: "members", id, columns, rows: jobs, sort, limit: 10, detail: jobDetail }),
+  ];
 }
 
 function drawGroups(name, columns, rows) {
@@ -105,7 +125,8 @@ const NODE_COLUMNS = [
 function faultDetail(fault) {
   const where = fault.nodes > 1 ? `, on one of ${fault.nodes} nodes` : "";
   const when = fault.time === null ? "" : `, ${day(fault.time)}`;
-  return [element("p", { class: "soft" }, `Job ${fault.job}${when}: ${fault.cause}${where}`), quote({ text: fault.line })];
+  const heading = `Job ${fault.job}${when}: ${fault.cause}${where}`;
+  return [element("p", { class: "soft" }, heading), quote({ text: fault.line })];
 }
 
 function nodeDetail(node) {
@@ -116,19 +137,21 @@ function nodeDetail(node) {
 function drawNodes() {
   const rows = summary.suspects;
   find(".answers").classList.toggle("has-nodes", rows.length > 0);
-  if (!rows.length) return fill(find("#nodes .body"), note("The faults in these logs single out no node."));
-  return fill(
+  const options = { name: "nodes", columns: NODE_COLUMNS, rows, limit: 5, detail: nodeDetail };
+  const exclude = [soft("For sbatch or srun: "), element("code", {}, summary.exclude)];
+  fill(
     find("#nodes .body"),
-    table({ name: "nodes", columns: NODE_COLUMNS, rows, limit: 5, detail: nodeDetail }),
-    summary.exclude && element("p", { id: "exclude" }, soft("For sbatch or srun: "), element("code", {}, summary.exclude)),
+    rows.length ? table(options) : note("These logs single out no node."),
+    summary.exclude && element("p", { id: "exclude" }, exclude),
   );
 }
 
+const shareFailed = (row) => row.jobs.length / row.all;
 const USER_COLUMNS = [
   column("user", "User", "text", (row) => row.id, (row) => filterLink("user", row.id)),
   column("failed", "Failed", "number", (row) => row.jobs.length),
   column("jobs", "Jobs", "number", (row) => row.all),
-  column("share", "Share failed", "number", (row) => row.jobs.length / row.all, (row) => percent(row.jobs.length / row.all)),
+  column("share", "Share failed", "number", shareFailed, (row) => percent(shareFailed(row))),
   column("hours", "GPU-hours lost", "number", (row) => row.hours, cost),
   column("last", "Last failure", "date", (row) => row.last),
 ];
@@ -175,10 +198,10 @@ function drawTrend(jobs) {
 // The filter
 
 function offerChoices() {
-  const distinct = (values) => [...new Set(values)].filter(Boolean).sort(COLLATOR.compare).map((value) => [value, value]);
+  const distinct = (names) => [...new Set(names)].filter(Boolean).sort(COLLATOR.compare).map((name) => [name, name]);
   const nodeLists = [...new Set(data.jobs.map((job) => job.nodes))];
   const choices = {
-    owner: Object.entries(summary.owners).map(([owner, words]) => [owner, owner === "nobody" ? `${words} (stopped)` : words]),
+    owner: Object.entries({ ...summary.owners, nobody: `${summary.owners.nobody} (stopped)` }),
     cause: [...distinct(summary.groups.map((group) => group.cause)), ["none", "no failure seen"]],
     user: distinct(data.jobs.map((job) => job.user)),
     node: distinct(nodeLists.flatMap((list) => list?.split(" ")).concat(data.jobs.map((job) => job.host))),
@@ -193,7 +216,8 @@ function drawFilter(matching) {
   for (const field of form.querySelectorAll("[name]")) {
     const value = { from, to }[field.name] ?? setting(field.name);
     // An address can come from another week's page, and name a user who has no job in this one.
-    if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
+    const isMissing = field.options && ![...field.options].some((option) => option.value === value);
+    if (isMissing) field.add(new Option(value, value));
     if (field.value !== value) field.value = value;
     field.classList.toggle("set", value !== "");
   }

@@ -96,7 +96,7 @@ def _summary(totals: Totals) -> dict[str, Any]:
         "suspects": [_suspect(suspect) for suspect in suspects],
         "groups": [_group(group, totals) for group in totals.groups],
         "owners": {owner or "unknown": words for owner, words in sentences.OWNERS.items()},
-        "first": _minute(totals.period.start if totals.period else totals.first),
+        "first": _minute(totals.first),
         "last": _minute(totals.last),
     }
 
@@ -155,6 +155,7 @@ def _template() -> str:
 
 
 def _asset(name: str) -> str:
+    """The files are ASCII, because one wider character can double the memory that the whole page takes."""
     return Path(__file__).with_name(name).read_text(encoding="ascii")
 
 

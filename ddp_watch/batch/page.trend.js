@@ -7,6 +7,7 @@ const FIRST_MONDAY = 4 * MINUTES_A_DAY;
 const firstOfMonth = (year, month) => Date.UTC(year, month) / 60_000;
 
 // `index` numbers the bar that holds a minute, and `start` gives a bar's first minute.
+// Every so many bars get a label, by one of the `steps`, counted from the bar `round`.
 const UNITS = [
   {
     name: "day",
@@ -14,7 +15,7 @@ const UNITS = [
     start: (index) => index * MINUTES_A_DAY,
     label: { month: "short", day: "numeric" },
     steps: [1, 2, 7, 14],
-    round: 4,
+    round: FIRST_MONDAY / MINUTES_A_DAY,
   },
   {
     name: "week",
@@ -97,12 +98,14 @@ function drawBar(bar, owners, top) {
 
 // The year is written under the first label, and wherever it changes.
 function dateLabels(bars, unit) {
-  const step = unit.steps.find((size) => bars.length / size <= MAX_DATE_LABELS) ?? Math.ceil(bars.length / MAX_DATE_LABELS);
+  const least = Math.ceil(bars.length / MAX_DATE_LABELS);
+  const step = unit.steps.find((size) => size >= least) ?? least;
   let lastYear = null;
   return bars.map(({ index }) => {
     if ((index - (unit.round ?? 0)) % step) return element("span", {});
     const date = dateOf(unit.start(index));
-    const year = date.getUTCFullYear() !== lastYear && String((lastYear = date.getUTCFullYear()));
+    const year = date.getUTCFullYear() !== lastYear && String(date.getUTCFullYear());
+    lastYear = date.getUTCFullYear();
     const text = unit.label && date.toLocaleDateString("en-US", { ...unit.label, timeZone: "UTC" });
     return element("span", {}, element("time", {}, text, text && year && element("br", {}), year));
   });
