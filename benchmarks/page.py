@@ -4,7 +4,6 @@ With `--picture FILE`, it takes the picture for the docs instead.
 """
 
 import argparse
-import os
 import random
 import shutil
 import statistics
@@ -52,6 +51,10 @@ ACTIONS = {
     "sort every job by user": "document.querySelector('#jobs th.is-user button').click()",
 }
 FRAME = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+# A child's peak starts from its parent's size, so a small process starts triage.
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def generate(folder: Path, count: int, failing: float) -> None:
@@ -83,12 +86,8 @@ def generate(folder: Path, count: int, failing: float) -> None:
 
 def triage(folder: Path, *options: str) -> float:
     """Returns the peak memory of triage's largest process, in megabytes."""
-    command = [DDP_WATCH, "triage", "--sacct=sacct.txt", *options, "logs"]
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("triage failed.")
-    return usage.ru_maxrss * 1024 / 1e6
+    command = [sys.executable, "-c", PEAK, DDP_WATCH, "triage", "--sacct=sacct.txt", *options, "logs"]
+    return int(subprocess.check_output(command, cwd=folder)) * 1024 / 1e6
 
 
 def measure_once(browser: Browser, file: Path) -> dict[str, float]:
