@@ -19,8 +19,10 @@ jobs:
           python-version: "3.11"
       - run: sudo apt-get update -qq && sudo apt-get install -qq iproute2
       # Making namespaces needs root. sudo resets PATH, so it is passed on, or the Python above would not be found.
-      # With this variable, a test that cannot make its namespaces fails instead of being skipped.
-      - run: sudo env "PATH=$PATH" "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" TESTS_REQUIRE_NAMESPACES=1 scripts/test
+      # With these variables, a test that lacks its namespaces or the runner's browser fails instead of being skipped.
+      - run: >-
+          sudo env "PATH=$PATH" "LD_LIBRARY_PATH=$LD_LIBRARY_PATH"
+          TESTS_REQUIRE_NAMESPACES=1 TESTS_REQUIRE_CHROMIUM=1 scripts/test
 
   windows:
     runs-on: windows-latest
