@@ -112,7 +112,10 @@ class GitHub(ThreadingHTTPServer):
         if path == "/app":
             return 200, openapi.example("integration") | {"slug": self.login.removesuffix("[bot]")}, {}
         if path == f"/repos/{REPO}/installation":
-            return 200, openapi.example("installation") | {"id": 5, "account": None}, {}
+            # The description wants an account that is both a user and an enterprise.
+            times = dict.fromkeys(["created_at", "updated_at"], "2026-03-01T00:00:00Z")
+            owner = account("acme") | {"name": "Acme", "slug": "acme", **times}
+            return 200, openapi.example("installation") | {"id": 5, "account": owner}, {}
         if path != "/app/installations/5/access_tokens":
             return 404, {"message": "Not Found"}, {}
         assert body == {"repositories": ["voice"], "permissions": {"issues": "write"}}
