@@ -15,6 +15,7 @@ from ddp_watch.signatures.causes import CAUSES, Owner
 NODE_FAILURE = "NODE FAILURE"
 _VARYING = re.compile(r"0x[0-9a-fA-F]+|\b[0-9a-f]{8,}\b|(?<![\w.])[\w.:~-]*[/\\][\w./\\-]+|(?<![a-z])\d+(?:\.\d+)*")
 _HOST_OF_TASK = re.compile(r"(?<=srun: error: )[\w.-]+")
+_LOG_RECORD = re.compile(r"^\[[WEF][\d :.]*\S+:\d+\] ")
 _ERROR_WIDTH = 160
 _OWNER_BY_REASON: dict[str, Owner] = {NODE_FAILURE: "cluster", "TIME LIMIT": "user"}
 
@@ -28,7 +29,9 @@ def has_rule(diagnosis: Diagnosis) -> bool:
 def last_error(diagnosis: Diagnosis) -> str:
     """Returns the error without its numbers, paths and prefixes."""
     text = diagnosis.details.get("exception") or next((item.text for item in diagnosis.evidence), diagnosis.summary)
-    return _VARYING.sub("#", _HOST_OF_TASK.sub("#", text[prefix_length(text) :]))[:_ERROR_WIDTH]
+    text = _LOG_RECORD.sub("", text[prefix_length(text) :])
+    text = _VARYING.sub("#", _HOST_OF_TASK.sub("#", text))
+    return text if len(text) <= _ERROR_WIDTH else f"{text[:_ERROR_WIDTH].rpartition(' ')[0]} ..."
 
 
 def fingerprint_of(diagnosis: Diagnosis) -> str:

@@ -25,7 +25,6 @@ from ddp_watch.settings import check_writable, load_settings
 if TYPE_CHECKING:
     from ddp_watch.batch.answers import Answers
 
-_SPOOL_IN_MEMORY_BYTES = 8 << 20
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -96,6 +95,7 @@ def triage(
     if html is not None:
         check_writable(html, "the page")
     is_text = not (as_json or as_csv or (by_job and not each))
+    by_job = by_job or (is_text and bool(sacct) and not each)  # A log's own diagnosis lacks the accounting.
     asks_about_jobs = bool(by_job or sacct or period or html)
     with_runs = asks_about_jobs or is_text or db is not None
     settings = TriageSettings(load_settings().rules, Selection(include, exclude), max_expansion, with_runs)
@@ -146,17 +146,12 @@ def _answers(
     problems: list[str],
     has_page: bool,
 ) -> "Answers":
-    # These are slow to import, and one log does not need them.
-    from tempfile import SpooledTemporaryFile
+    from ddp_watch.batch.answers import Answers, scratch_database  # It is slow to import, and one log has no summary.
 
-    from ddp_watch.batch.answers import Answers
-    from ddp_watch.batch.jobs.accounting import Accounting
-
-    accounting = Accounting()
+    answers = Answers(stack.enter_context(scratch_database()), period, rules, has_page)
     for path in sacct:
-        accounting.read(path, problems.append)
-    spool = stack.enter_context(SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES))  # noqa: SIM115
-    return Answers(spool, accounting, period, rules, has_page=has_page)
+        answers.accounting.read(path, problems.append)
+    return answers
 
 
 class _Reading:

@@ -1,6 +1,6 @@
 """Which files are one job's, and what is read from names, logs and the accounting."""
 
-import io
+import sqlite3
 from datetime import datetime
 
 import click
@@ -13,17 +13,13 @@ from ddp_watch.batch.jobs.hostlists import expand
 from ddp_watch.batch.jobs.joining import JobCollector
 from ddp_watch.batch.work import LogResult
 
-NOTHING_WRONG = (
-    '{"cause": "none", "confidence": "high", "summary": "", "signature": null, "rank": null, "host": null, '
-    '"advice": [], "consequences": [], "harmless": [], "evidence": [], "details": {}, "modified": null}'
-)
-
 
 def jobs_of(names):
-    collector = JobCollector(io.BytesIO(), Accounting(), ())
+    scratch = sqlite3.connect("")
+    collector = JobCollector(scratch, Accounting(scratch))
     for name in names.split():
-        collector.add(LogResult(f"logs/{name}", NOTHING_WRONG, None, None))
-    return [job.id for job in collector.jobs()]
+        collector.add(LogResult(f"logs/{name}", "{}", None, None))
+    return [job for job, _ in collector.jobs()]
 
 
 @pytest.mark.parametrize(
@@ -44,6 +40,7 @@ def jobs_of(names):
         ("4711_0_log.out 4711_1_log.err 4711_1_log.out", "4711"),
         ("run/attempt_0/0/stdout.log run/attempt_0/1/stderr.log run/attempt_0/1/error.json", "logs/run/attempt_0"),
         ("a/train.rank0.log a/train.rank1.log", "logs/a/train"),
+        ("tr\udcffin.out tr\udcffin.err", "logs/tr\udcffin"),
         ("train.out train.err", "logs/train"),
         ("run.zip::a/stdout.txt run.zip::a/stderr.txt", "logs/run.zip/a"),
     ],
@@ -117,7 +114,7 @@ def test_what_a_log_says_about_its_job():
 
 def accounting(tmp_path, text, encoding="utf-8"):
     (tmp_path / "sacct.txt").write_bytes(text.encode(encoding))
-    read, problems = Accounting(), []
+    read, problems = Accounting(sqlite3.connect("")), []
     read.read(tmp_path / "sacct.txt", problems.append)
     return read, problems
 
@@ -133,7 +130,7 @@ def test_sacct_with_its_columns_in_any_order(tmp_path, encoding):
         "CANCELLED by 1000|c|05:00|gres/gpu=1|4721|cn4|4720+1|ali|\r\n"
     )
     read, problems = accounting(tmp_path, text, encoding)
-    seen = [(one.job, one.user, one.nodes, one.gpus, one.seconds, one.state) for (one,) in read.records.values()]
+    seen = [(one.job, one.user, one.nodes, one.gpus, one.seconds, one.state) for one in read.records_without_log()]
     assert seen == [
         ("4711_3", "kim", ["cn1", "cn2"], 4, 95_400, "OUT_OF_MEMORY"),
         ("4720", "ali", ["cn3", "cn4"], 4, 300, "CANCELLED"),
@@ -143,7 +140,7 @@ def test_sacct_with_its_columns_in_any_order(tmp_path, encoding):
 
 def test_a_bad_line_of_sacct_is_named_and_the_others_are_kept(tmp_path):
     read, (problem,) = accounting(tmp_path, "JobID|Start\n1|yesterday\n2|2026-03-01T10:00:00\n3")
-    assert list(read.records) == ["2"] and read.records["2"][0].gpus is None
+    assert [(one.job, one.gpus) for one in read.records_without_log()] == [("2", None)]
     assert "line 2: 'yesterday' is not a time" in problem and "1 more" in problem
 
 

@@ -98,6 +98,13 @@ def test_the_accounting_says_what_a_log_that_is_cut_off_cannot(cluster):
     assert {(job["user"], job["gpu_hours"]) for job in jobs} == {("kim", 6)} and hidden["cause"] == "gpu-oom"
 
 
+def test_a_log_is_quoted_for_a_stop_unless_the_accounting_says_more(cluster):
+    for state in ("CANCELLED by 1000", "TIMEOUT"):
+        cluster.run(TIME_LIMIT.replace(" DUE TO TIME LIMIT", ""), state)
+    assert [(job["owner"], job["evidence"][0]["line"]) for job in cluster.jobs()] == [("nobody", 1), ("user", 0)]
+    assert "job 1002: terminated" in cluster.triage()
+
+
 def test_times_come_from_the_log_before_the_files_date(cluster):
     nccl = "cn1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 16 cudaDev 0 busId 1000 - Init COMPLETE\n"
     cluster.write({"a.log": f"2025-03-01 10:00:00 start\n{nccl}2025-03-01 12:30:00 {OUT_OF_MEMORY}", "b.log": NO_NCCL})

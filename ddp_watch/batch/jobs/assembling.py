@@ -1,12 +1,18 @@
-"""Makes a job of its parts and its accounting record. The record is believed before the logs."""
+"""Makes jobs of their logs and their accounting records. A record is believed before the logs."""
 
-from collections.abc import Sequence
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
+from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.fingerprints import fingerprint_of, owner_of
 from ddp_watch.batch.jobs import hostlists
 from ddp_watch.batch.jobs.accounting import Record
 from ddp_watch.batch.jobs.job import Job, Part, timestamp
+from ddp_watch.batch.jobs.joining import Member
 from ddp_watch.batch.jobs.root_cause import diagnose_job
 from ddp_watch.signatures import causes
 
@@ -14,14 +20,61 @@ from ddp_watch.signatures import causes
 _MIN_SECONDS, _MAX_SECONDS = 60, 90 * 86_400
 
 
-def allocation_of(node_lists: Sequence[str | None], record: Record | None) -> list[str]:
-    """Returns all of a job's nodes, or none if nothing lists them."""
-    return (record.nodes if record else []) or hostlists.expand(next(filter(None, node_lists), ""))
+def runs_of(id: str, members: Sequence[Member], records: Sequence[Record], rules: Sequence[Path]) -> Iterator[Job]:
+    """Yields a job's runs. Those of its files, and its records, are paired from the last one back."""
+    files = [(member.name, _parts(member)) for member in members]
+    count = max(len(parts) for _, parts in files)
+    previous_end = None
+    for back in range(count, 0, -1):
+        named = [(name, parts[-back]) for name, parts in files if back <= len(parts)]
+        record = _record_of(records, back, count, previous_end)
+        listed = next(filter(None, (part.facts.get("node_list") for _, part in named)), "")
+        nodes = (record.nodes if record else []) or hostlists.expand(listed)
+        known = set(nodes)
+        parts = [part._replace(name_host=name.host_among(known) if named[1:] else None) for name, part in named]
+        job = _assemble(id, count - back + 1 if count > 1 else None, parts, record, nodes, rules)
+        previous_end = job.end
+        yield job
 
 
-def assemble(
+def _parts(member: Member) -> list[Part]:
+    result = member.result
+    row, runs = json.loads(result.diagnosis), json.loads(result.runs or "[{}]")
+    modified, writer = timestamp(row["modified"]), _user_name(result.uid)
+    own = [runs[index] for index in member.runs]
+    return [Part(result.path, Diagnosis.from_dict(run.pop("diagnosis", row)), run, modified, writer) for run in own]
+
+
+@cache
+def _user_name(uid: int | None) -> str | None:
+    """Returns who owns a file. Our own files and root's are most often copies, which say nothing about the job."""
+    if not uid or sys.platform == "win32" or uid == os.getuid():
+        return None
+    import pwd
+
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return None
+
+
+def _record_of(records: Sequence[Record], back: int, runs: int, previous_end: float | None) -> Record | None:
+    """Returns the record of the run that is `back` from the end. Runs that share one get only their own time."""
+    if not records:
+        return None
+    if back > len(records):
+        return records[0]._replace(start=None, end=None, seconds=None, state="")
+    record = records[-back]
+    is_shared = back == len(records) < runs
+    if is_shared and previous_end and record.start and record.end and record.start < previous_end < record.end:
+        return record._replace(start=previous_end, seconds=record.end - previous_end)
+    return record
+
+
+def _assemble(
     id: str, run: int | None, parts: Sequence[Part], record: Record | None, nodes: list[str], rules: Sequence[Path]
 ) -> Job:
+    """`nodes` is the whole allocation, or empty if nothing lists it."""
     diagnosis, source = diagnose_job(parts, record, nodes, rules)
     start, end, seconds = _times(parts, record)
     gpus = record.gpus if record else None
@@ -29,7 +82,9 @@ def assemble(
         gpus = max((part.facts["gpus"] for part in parts if "gpus" in part.facts), default=None)
     users = [record.user if record else None, *(part.facts.get("user") for part in parts), parts[0].writer]
     signers = (hostlists.short_name(host) for part in parts for host in part.facts.get("hosts", ()))
-    seen = {*signers, diagnosis.host, *(part.name_host for part in parts if _has_several_named(parts))}
+    named = {part.name_host for part in parts if part.name_host}
+    # One name alone may be a setting that looks like a host, such as `a100`.
+    seen = {*signers, diagnosis.host, *(named if len(named) > 1 else ())}
     has_cause = diagnosis.cause != causes.NONE
     return Job(
         id=id,
@@ -48,12 +103,6 @@ def assemble(
         time=end or start or max((part.modified for part in parts if part.modified), default=None),
         state=(record.state or None) if record else None,
     )
-
-
-def _has_several_named(parts: Sequence[Part]) -> bool:
-    """One file's name may hold a setting that looks like a host, such as `a100`."""
-    first = next((part.name_host for part in parts if part.name_host), None)
-    return any(part.name_host not in (None, first) for part in parts)
 
 
 def _times(parts: Sequence[Part], record: Record | None) -> tuple[float | None, float | None, float | None]:

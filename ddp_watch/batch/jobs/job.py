@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.parsing.job_facts import JobFacts
@@ -10,8 +10,7 @@ from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import Owner
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """One run in one file. `name_host` is the node that the file's name gives, and `writer` the file's owner."""
 
     path: str

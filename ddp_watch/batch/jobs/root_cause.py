@@ -19,6 +19,7 @@ _REASONS = {
     "TIMEOUT": "TIME LIMIT", "DEADLINE": "TIME LIMIT", "NODE_FAIL": NODE_FAILURE, "BOOT_FAIL": NODE_FAILURE,
     "PREEMPTED": "PREEMPTION", "REQUEUED": "JOB REQUEUE",
 }  # fmt: skip
+_SCHEDULERS_RULES = ("slurm.cancelled-for-reason", "slurm.cancelled", "scheduler.ended-job")
 _CONFIDENCES = ("high", "medium", "low")
 _ENDINGS = ("finished", "cut-off", "unclear")
 _OUTLIVED_SECONDS = 120
@@ -117,11 +118,21 @@ def _choose(failures: Sequence[_Failure]) -> _Failure:
     best = min(classes[id(one)] for one in failures)
     rivals = [one for one in failures if classes[id(one)] == best]
     # What a log says is preferred to the accounting, which only knows how the job ended.
-    rivals = [one for one in rivals if one.part and (one.diagnosis.host or best != _Precedence.HARDWARE)] or rivals
+    rivals = [one for one in rivals if one.part and not _says_less(one.diagnosis, rivals)] or rivals
     if best != _Precedence.SECONDARY:
         surest = min((one.diagnosis.confidence for one in rivals), key=_CONFIDENCES.index)
         rivals = [one for one in rivals if one.diagnosis.confidence == surest]
     return _earliest(rivals) or min(rivals, key=_order_without_times)
+
+
+def _says_less(diagnosis: Diagnosis, rivals: Sequence[_Failure]) -> bool:
+    """Returns whether the accounting has the node that failed, or the reason for a stop, and this diagnosis has not."""
+    recorded = next((one.diagnosis for one in rivals if not one.part), None)
+    if recorded is None or diagnosis.cause != causes.TERMINATED:
+        return False
+    return bool(recorded.host and not diagnosis.host) or (
+        "reason" in recorded.details.keys() - diagnosis.details.keys()
+    )
 
 
 def _earliest(rivals: Sequence[_Failure]) -> _Failure | None:
@@ -145,9 +156,7 @@ def _precedence(diagnosis: Diagnosis) -> _Precedence:
     if is_node_fault(diagnosis):
         return _Precedence.HARDWARE
     if diagnosis.cause == causes.TERMINATED:
-        is_stated = diagnosis.signature in ("slurm.cancelled-for-reason", "scheduler.ended-job")
-        is_recorded = any(item.line == 0 for item in diagnosis.evidence)
-        return _Precedence.SCHEDULER if is_stated or is_recorded else _Precedence.SECONDARY
+        return _Precedence.SCHEDULER if diagnosis.signature in _SCHEDULERS_RULES else _Precedence.SECONDARY
     if diagnosis.signature == "exit.killed":
         return _Precedence.KILL
     if cause.is_secondary and not cause.can_hang:

@@ -4,13 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 
-from ddp_watch.analyzer.wording import counted
+from ddp_watch.analyzer import wording
 from ddp_watch.batch.summary.groups import Group
 from ddp_watch.batch.summary.nodes import Suspect
 from ddp_watch.batch.summary.totals import Totals
 
 _MAX_NAMED, _MAX_STEPS = 4, 3
 OWNERS = {"cluster": "the cluster", "user": "the user", "nobody": "nobody", None: "not known"}
+
+
+def counted(number: int, noun: str) -> str:
+    return wording.counted(number, noun).replace(str(number), f"{number:,}", 1)
 
 
 def day(time: float) -> str:
@@ -42,8 +46,8 @@ def size_of(group: Group) -> str:
 
 def headline(totals: Totals) -> str:
     tally = totals.all
-    stopped = f", and {tally.stopped} more {'was' if tally.stopped == 1 else 'were'} stopped on purpose"
-    return f"{tally.failed} of {counted(tally.jobs, 'job')} failed{stopped if tally.stopped else ''}."
+    stopped = f", and {tally.stopped:,} more {'was' if tally.stopped == 1 else 'were'} stopped on purpose"
+    return f"{tally.failed:,} of {counted(tally.jobs, 'job')} failed{stopped if tally.stopped else ''}."
 
 
 def context(totals: Totals) -> list[str]:
@@ -96,7 +100,7 @@ def _who(group: Group) -> str:
     if group.owner == "cluster":
         return "Check the cluster"
     if group.owner is None:
-        return "Look into a failure that the logs do not explain"
+        return "Find out whose fault this is"
     if len(group.users) == 1 and group.users.total() == group.count:
         return f"Tell {next(iter(group.users))}"
     return f"Tell {len(group.users)} users" if len(group.users) > 1 else "Tell the user"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ddp_watch.analyzer.wording import counted
 from ddp_watch.batch.summary import sentences
 from ddp_watch.batch.summary.groups import Group
 from ddp_watch.batch.summary.nodes import Suspect
+from ddp_watch.batch.summary.sentences import counted
 from ddp_watch.batch.summary.totals import Totals
 from ddp_watch.render_diagnosis import printable
 

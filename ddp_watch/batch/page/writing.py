@@ -15,7 +15,7 @@ from ddp_watch.batch.summary.nodes import Suspect
 from ddp_watch.batch.summary.totals import Totals
 from ddp_watch.render_diagnosis import printable
 
-_SCRIPTS = ("page.elements.js", "page.address.js", "page.table.js", "page.trend.js", "page.jobs.js", "page.js")
+_SCRIPTS = ("elements.js", "address.js", "table.js", "trend.js", "jobs.js", "main.js")
 _MAX_REMEMBERED_TEXTS = 20_000
 
 
@@ -23,7 +23,7 @@ class Page:
     """Give it every job, then call `render` once.
 
     Jobs are kept as the JSON that the page will hold, which is far smaller than Python's objects. A job refers to its
-    texts by number, since most repeat another job's. `readJob` in page.jobs.js reads what `add` writes.
+    texts by number, since most repeat another job's. `readJob` in jobs.js reads what `add` writes.
     """
 
     def __init__(self) -> None:

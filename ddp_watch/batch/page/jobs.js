@@ -1,4 +1,4 @@
-// Reads the jobs that page.py has written, filters them and sums them up. Null stands for what is not known.
+// Reads the jobs that writing.py has written, filters them and sums them up. Null stands for what is not known.
 
 function readData() {
   const source = find("#data");
