@@ -19,7 +19,7 @@ _MAX_GAP_SECONDS = 7 * 86_400
 # Names are stored as JSON, because SQLite cannot hold the undecodable bytes that one may have.
 _TABLES = """
     CREATE TABLE logs (id INTEGER PRIMARY KEY, stem, series, number, head, diagnosis, runs);
-    CREATE TABLE members (job, log, runs);
+    CREATE TABLE members (job, log, runs, PRIMARY KEY (job, log));
 """
 # Ranks and nodes count from 0 or 1, and the settings of a sweep seldom do.
 _JOIN_SERIES = """
