@@ -25,6 +25,7 @@ import regex
 from ddp_watch import analyzer, bot
 from ddp_watch.analyzer.diagnosing import matching
 from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+from ddp_watch.analyzer.patterns import LatePattern
 from ddp_watch.analyzer.redact import hide_home_names, redact, redact_arguments
 from ddp_watch.analyzer.stream import diagnose_bytes
 from ddp_watch.bot.api import Api, Clock
@@ -34,7 +35,7 @@ from ddp_watch.bot.models import Issue
 from ddp_watch.bot.reading import Reader
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.loader import load_rules
-from ddp_watch.signatures.models import Rule
+from ddp_watch.signatures.records import Rule
 
 MAX_GROWTH = 9
 NOISE_SECONDS = 0.02  # Growth below this is not judged.
@@ -187,7 +188,7 @@ def _worst(name: str, run: Callable[[str], object], texts: list[Hostile]) -> Res
 
 
 def _patterns_in(value: object) -> Iterator[str]:
-    if isinstance(value, re.Pattern):
+    if isinstance(value, re.Pattern | LatePattern):
         source = value.pattern if isinstance(value.pattern, str) else value.pattern.decode()
         yield f"(?i){source}" if value.flags & re.IGNORECASE and not source.startswith("(?i)") else source
     elif isinstance(value, dict | tuple | list):
@@ -204,7 +205,8 @@ def module_patterns() -> dict[str, str]:
     for package in (bot, analyzer):
         folder = Path(package.__path__[0])
         for file in sorted(folder.rglob("[a-z]*.py")):
-            if "import re\n" not in (source := file.read_text(encoding="utf-8")):
+            source = file.read_text(encoding="utf-8")
+            if "import re\n" not in source and "import compile_late" not in source:
                 continue
             for node in ast.walk(ast.parse(source)):
                 is_call = isinstance(node, ast.Call) and ast.unparse(node.func).startswith("re.")

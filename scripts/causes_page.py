@@ -8,7 +8,7 @@ from pathlib import Path
 from ddp_watch.rule_cases import read_cases
 from ddp_watch.signatures.causes import CAUSES
 from ddp_watch.signatures.loader import load_rules
-from ddp_watch.signatures.models import Advice, Rule
+from ddp_watch.signatures.records import Advice, Rule
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "causes.md"

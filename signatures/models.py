@@ -6,9 +6,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES, Owner
+from ddp_watch.signatures.records import Role
 from ddp_watch.signatures.templates import HOST_VALUES, placeholders
-
-Role = Literal["root", "symptom", "harmless"]
 
 
 def _known_cause(cause: str) -> str:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-import regex
-
 # What the analyzer supplies beside a rule's own captures. docs/rules.md describes each.
 KNOWN_VALUES = frozenset(
     {"port", "address", "interface", "backend", "exception", "location", "rank", "host", "exit"}
@@ -40,6 +38,8 @@ def is_version_range(condition: str) -> bool:
 def holds(condition: str, value: str) -> bool:
     """Returns whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
     if not is_version_range(condition):
+        import regex  # Slow to import, and a healthy log needs no advice.
+
         try:
             return regex.fullmatch(condition, value, timeout=0.25) is not None
         except TimeoutError:

@@ -8,7 +8,7 @@ from ddp_watch.analyzer.diagnosing.facts import JobEnvironment
 from ddp_watch.analyzer.diagnosis import Cure, Diagnosis
 from ddp_watch.analyzer.shells import NEW_FOLDER, Shell, export_line
 from ddp_watch.signatures.causes import CAUSES
-from ddp_watch.signatures.models import Advice
+from ddp_watch.signatures.records import Advice
 from ddp_watch.signatures.templates import HOST_VALUES, fill, holds, placeholders
 
 _USUAL_LENGTH = 3

@@ -1,6 +1,5 @@
 """Lists the failures that could be a log's root cause: the rules' findings, and exceptions that no rule describes."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,27 +8,28 @@ from ddp_watch.analyzer.diagnosing.origins import origin_of
 from ddp_watch.analyzer.diagnosis import Confidence
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.parsing.tracebacks import Raised
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES
 
 _MESSAGE_COLUMNS = 400
-_DISTRIBUTED_CODE = re.compile(
+_DISTRIBUTED_CODE = compile_late(
     r"(?:torch/distributed/(?!(?:fsdp|_?tensor|checkpoint|optim|pipelining)/)|torch/multiprocessing/spawn"
     r"|deepspeed/(?:comm|launcher)/|(?:vllm|sglang/srt)/distributed/)\S+$"
 )
-_DISTRIBUTED_ERROR = re.compile(
+_DISTRIBUTED_ERROR = compile_late(
     r"^[\w.]{0,200}(?:Dist\w{0,40}|Rendezvous\w{0,40}|Accelerator|WorkerCrashed|ActorUnavailable)Error"
     r"|^RuntimeError: .*?(?:[NHRX]CCL|oneCCL|c10d|TCPStore|[Gg]loo|(?:CUDA|HIP)(?: driver)? error|CU(?:DNN|BLAS)_STATUS"
     r"|is killed by signal|Pin memory thread exited|unmatched '}' in format)|^_?queue\.Empty"
 )
-_BAD_ARGUMENT = re.compile(
+_BAD_ARGUMENT = compile_late(
     r"\w+Error: (?:Tensors must be (?:contig|of the same)|Invalid (?:function argument|usage of tensors)|Argument ``"
     r"|Split sizes|(?:[Oo]utput|[Ii]nput) tensor )"
 )
-_PROGRAMMING_ERROR = re.compile(r"(?:Type|Attribute|Name|Index|Import|ModuleNotFound|FileNotFound)Error")
-_UNFINISHED = re.compile(r"RuntimeError: .{30,120}[a-z,]")
-_PYTHON_WARNING = re.compile(r"\S{1,300}\.py:\d+: \w*Warning: |[A-Z]\w{1,40}Warning: ")
-_GENERAL_ERROR = re.compile(r"(?:RuntimeError|Exception)\b")
+_PROGRAMMING_ERROR = compile_late(r"(?:Type|Attribute|Name|Index|Import|ModuleNotFound|FileNotFound)Error")
+_UNFINISHED = compile_late(r"RuntimeError: .{30,120}[a-z,]")
+_PYTHON_WARNING = compile_late(r"\S{1,300}\.py:\d+: \w*Warning: |[A-Z]\w{1,40}Warning: ")
+_GENERAL_ERROR = compile_late(r"(?:RuntimeError|Exception)\b")
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from ddp_watch.analyzer.diagnosing.reruns import RELAUNCH_ANCHORS
 from ddp_watch.analyzer.diagnosing.training_progress import NAN_ANCHORS, NOHUP
 from ddp_watch.analyzer.parsing import exits
 from ddp_watch.analyzer.reading.anchors import AnchorFinder, best_finder
-from ddp_watch.signatures.loader import RuleSet, load_rules
-from ddp_watch.signatures.models import Rule
+from ddp_watch.signatures.loader import load_rules
+from ddp_watch.signatures.records import Rule, RuleSet
 
 # These keep the failures that no rule describes, and those whose own anchor a wrap or a colour code has split.
 _FAILURE_ANCHORS = ("Traceback (most", "Error", "Exception", "NCCL WARN", "terminate called")

@@ -7,29 +7,32 @@ from typing import Literal, NamedTuple
 from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.diagnosing.training_progress import BAR, shows_progress
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.patterns import compile_late
 
 _CLOSING_SEGMENTS = 60
 _LAST_WORDS = 3
 _LINE_CHARACTERS = 600
-_TRAINING_OVER = re.compile(
+_TRAINING_OVER = compile_late(
     r"(?i)\b(?:train(?:ing)?|fine-?tuning|job|run|all) (?:is |has |was )?(?:successfully )?"
     r"(?:complete|finished|done|ended)"
     r"|\b(?:finished|completed|done|end of) (?:with )?training\b|train_runtime|max_(?:epochs|steps)=\d+` reached"
     r"|early stopping(?: triggered| at|[.!]|$)|exits successfully|ddp-watch: recovered on attempt"
     r"|\*{5} (?:train|eval|predict) metrics|exiting program (?:at|after)"
 )
-_WORK_OVER = re.compile(
+_WORK_OVER = compile_late(
     r"(?i)\b(?:inference|evaluation|testing|benchmark|script) (?:is )?(?:complete|finished|done)"
     r"|\b(?:completed|finished) successfully|State: COMPLETED|successfully completed\."
 )
-_DONE = re.compile(r"(?i)(?:^|[-:|\]] )(?:done|finished|completed?|success)\b(?:[.!]*$| in \d)")
-_OUT_OF = re.compile(
+_DONE = compile_late(r"(?i)(?:^|[-:|\]] )(?:done|finished|completed?|success)\b(?:[.!]*$| in \d)")
+_OUT_OF = compile_late(
     r"(?i)(?<![a-z])(step|epoch|iter(?:ation)?|batch)[\"':=\[ ]{1,4}(\d{1,12})(?: ?/ ?| of )(\d{1,12})"
 )
-_STEP = re.compile(r"(?i)(?<![a-z])(step|epoch|iter(?:ation)?)[\"']?[:=#\[ ]{1,3}(\d{1,12}(?:\.\d{1,4})?)")
+_STEP = compile_late(r"(?i)(?<![a-z])(step|epoch|iter(?:ation)?)[\"']?[:=#\[ ]{1,3}(\d{1,12}(?:\.\d{1,4})?)")
 # Hugging Face's scripts and wandb close with a table of results.
-_TABLE_ROW = re.compile(r"\w{1,60} = \S{1,30}|wandb: [\w/ ]{1,80} \S{1,60}")
-_BESIDE_TRAINING = re.compile(r"(?i)load|fetch|map|tokeniz|generating|resolving|extract|captur|sanity|valid|eval|test")
+_TABLE_ROW = compile_late(r"\w{1,60} = \S{1,30}|wandb: [\w/ ]{1,80} \S{1,60}")
+_BESIDE_TRAINING = compile_late(
+    r"(?i)load|fetch|map|tokeniz|generating|resolving|extract|captur|sanity|valid|eval|test"
+)
 
 
 class Ending(NamedTuple):

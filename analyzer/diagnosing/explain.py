@@ -1,6 +1,5 @@
 """Turns a log's failures into the diagnosis that people read."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ddp_watch.analyzer.diagnosing.advice import advise
@@ -16,6 +15,7 @@ from ddp_watch.analyzer.diagnosing.quoting import clipped, evidence_for, quote
 from ddp_watch.analyzer.diagnosing.root_cause import Failures
 from ddp_watch.analyzer.diagnosis import Diagnosis, HarmlessNote
 from ddp_watch.analyzer.parsing.exits import Exit
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.redact import redact
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES
@@ -24,7 +24,7 @@ from ddp_watch.signatures.templates import fill
 EXCEPTION_SIGNATURE = "python.exception"
 _MAX_LISTED = 8
 # Ranks that raise at the same moment write the name, the colon and the message by turns.
-_REPEATED_NAME = re.compile(r"^(\w{1,40}?Error)\1+(?:: )+")
+_REPEATED_NAME = compile_late(r"^(\w{1,40}?Error)\1+(?:: )+")
 _AFTER_A_CUT = (
     "If the job has ended, triage its stderr too, and ask the scheduler (`sacct -j JOB`) or the kernel (`dmesg -T`) "
     "what ended it.",

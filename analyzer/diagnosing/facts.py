@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.programs import find_program, program_name
 from ddp_watch.analyzer.shells import Shell
 from ddp_watch.signatures import causes
@@ -61,8 +62,8 @@ _STATED_SYSTEMS = {
     "macos": r"(?i)\bmac(?: ?os|book)\b|\bdarwin\b",
 }
 _STATED_TORCH = r"(?i)(?<!in py)(?<!in )torch(?: version)?(?: is|:|==)? ?v?(?P<torch>[12]\.\d{1,2})\b"
-_BOOTSTRAP = re.compile(r"Bootstrap ?: Using (?:\[0\])?(?P<interface>[\w.-]+):")
-_STORE = re.compile(
+_BOOTSTRAP = compile_late(r"Bootstrap ?: Using (?:\[0\])?(?P<interface>[\w.-]+):")
+_STORE = compile_late(
     r"(?:address(?:es)? of|to connect to) \((?P<address>[^\s,]+), (?P<port>\d+)\)"
     r"|\bport: (?P<bound>\d+),? useIpv6|failed to (?:bind to|listen on) \S+:(?P<listened>\d+) "
 )

@@ -8,19 +8,20 @@ from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.parsing.exits import Exit
 from ddp_watch.analyzer.parsing.prefixes import host_in
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.signatures import causes
 
 _HOST = r"(?<![\w.-])([A-Za-z0-9][\w.-]{0,63})"
-_RANK_IN_MESSAGE = re.compile(r"\[(?:PG [^\]]{0,60})?Rank (\d{1,7})\]")
+_RANK_IN_MESSAGE = compile_late(r"\[(?:PG [^\]]{0,60})?Rank (\d{1,7})\]")
 _NCCL_WRITER = rf"{_HOST}:\d+:\d+ \[\d+\] "
 # The ways in which NCCL, syslog, Slurm, UCX and Open MPI sign a line.
-_SIGNED = re.compile(
+_SIGNED = compile_late(
     rf"{_NCCL_WRITER}|\d\d:\d\d:\d\d\S{{0,16}} {_HOST} (?:kernel|[\w.-]{{1,32}}\[\d+\]): "
     rf"|slurmstepd-([\w.-]{{1,64}}): error: (?!\*\*\*)|srun: error: {_HOST}: tasks? \d"
     rf"|\[{_HOST}:\d+(?: ?:\d+){{0,2}} ?\] (?:Caught signal|Signal: |\*\*\* )"
 )
-_NCCL_MEMBER = re.compile(rf"{_NCCL_WRITER}NCCL INFO (?:\w+ )?comm \w+ rank (\d{{1,7}}) n[rR]anks (\d{{1,7}}) ")
-_FAILED_NODE = re.compile(rf"Node failure on {_HOST}")
+_NCCL_MEMBER = compile_late(rf"{_NCCL_WRITER}NCCL INFO (?:\w+ )?comm \w+ rank (\d{{1,7}}) n[rR]anks (\d{{1,7}}) ")
+_FAILED_NODE = compile_late(rf"Node failure on {_HOST}")
 _SIGNED_COLUMNS = 400
 _USUAL_RANKS_PER_NODE = 8
 

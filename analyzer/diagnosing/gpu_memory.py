@@ -4,6 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
+from ddp_watch.analyzer.patterns import compile_late
+
 _GIB = 2**30
 _UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": _GIB, "TiB": 2**40}
 _SIZE = r"(\d{1,12}(?:\.\d{1,4})?) ?(bytes|[KMGT]iB)"
@@ -19,7 +21,7 @@ _FIGURES = {
     "allowed": [rf"{_SIZE} allowed"],
 }
 _PROCESS = rf"Process \d+ has {_SIZE}"
-_START = re.compile(r"(CUDA|HIP|XPU|NPU) out of memory\. Tried to allocate")
+_START = compile_late(r"(CUDA|HIP|XPU|NPU) out of memory\. Tried to allocate")
 _MESSAGE_CHARACTERS = 1500
 # What a process usually holds beside torch's pool: its context, and the buffers of NCCL and cuBLAS.
 _USUAL_OVERHEAD = 1.5 * _GIB

@@ -12,31 +12,32 @@ from ddp_watch.analyzer.diagnosing.endings import closing_segments, read_ending
 from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.diagnosing.training_progress import BAR, NAN_ANCHORS, shows_progress, shows_start
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.signatures import causes
 
-_LOSS = re.compile(
+_LOSS = compile_late(
     r"(?i)(?<![\w/])(?<!val )(?<!valid )(?<!validation )(?<!eval )(?<!test )(?<!best )(?<!aux )"
     r"(?:(?:train(?:ing)?|total|avg|step|lm)[_/])?loss[\"']?[ :=]{1,3}(?:tensor\(|')?"
     r"(?:(?P<nan>-?(?:nan|inf))\b"
     # Hugging Face's Trainer logs a loss that is NaN as zero.
     r"|(?P<hidden>0(?:\.0)?'?, 'grad_norm': '?nan)|-?\d)"
 )
-_STEP = re.compile(r"(?i)(?<![a-z])(?:step|iter(?:ation)?|batch)[\"']?[ :=#\[]{1,3}(\d{1,12})")
-_EPOCH = re.compile(r"(?i)(?<![a-z])epoch[\"']?[ :=#\[]{1,3}'?(\d{1,12}(?:\.\d{1,4})?)")
+_STEP = compile_late(r"(?i)(?<![a-z])(?:step|iter(?:ation)?|batch)[\"']?[ :=#\[]{1,3}(\d{1,12})")
+_EPOCH = compile_late(r"(?i)(?<![a-z])epoch[\"']?[ :=#\[]{1,3}'?(\d{1,12}(?:\.\d{1,4})?)")
 _FEW_STEPS = 3
 _BESIDE_LOSS = 200
 
-_FATAL = re.compile(
+_FATAL = compile_late(
     r"\b(?:FATAL|CRITICAL|PANIC)\b|\b[Ff]atal(?: [Ee]rror|:)|(?:^|[\s\[])F\d{4} \d\d:|\bCheck failed: |panicked at "
     r"|\bAssertion .{1,200} failed|MPI_ABORT|\bAborting\b|LLVM ERROR|OMP: Error|\bdouble free\b|stack smashing"
     r"|(?:srun|sbatch|salloc): (?:error|fatal): |symbol lookup error|error while loading shared"
 )
-_ERROR = re.compile(
+_ERROR = compile_late(
     r"\bERROR\b|(?:^|[:\]] )[Ee]rror(?::| response| in | while )|(?:^|[\s\[])E\d{4} \d\d:|\d E \d+ \d+\] "
     r"|_Error_|\bE[A-Z]\d{4}\b|: (?:command )?not found|: Permission denied|: No such file or directory"
     r"|\b(?:[Tt]raining|[Jj]ob|[Rr]un) failed\b"
 )
-_TOLERATED = re.compile(
+_TOLERATED = compile_late(
     r"(?i)warn|\bnon-?fatal|not fatal|\bretry|\bskip|\bignor|fall(?:ing|s)? ?back|continuing|\binstead\b|not a git repo"
     r"|dubious ownership|unable to register cu|dependency resolver|(?:level|verbosity)\W{1,4}(?:error|critical|fatal)"
     r"|error\W{1,3}(?:\d+\.\d|0\b|none|false)|^\W*\+ "
@@ -45,7 +46,7 @@ _TOLERATED = re.compile(
 _LAST_MESSAGES = 3
 _LINE_CHARACTERS = 1000
 # A shell's complaint ends its line, so what follows it in a log pasted as one line is later messages.
-_SHELL_WENT_ON = re.compile(r": (?:(?:command )?not found|Permission denied|No such file or directory) .{120}")
+_SHELL_WENT_ON = compile_late(r": (?:(?:command )?not found|Permission denied|No such file or directory) .{120}")
 
 
 class _Loss(NamedTuple):

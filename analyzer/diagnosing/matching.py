@@ -13,7 +13,7 @@ from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, ParsedExc
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.parsing.tracebacks import Raised, read_exceptions
 from ddp_watch.analyzer.reading.excerpts import Excerpt
-from ddp_watch.signatures.models import Rule
+from ddp_watch.signatures.records import Rule
 
 PATTERN_SECONDS = 0.25
 _BEFORE_ANCHOR = 300

@@ -1,18 +1,20 @@
 """Tells whether an exception points at the program, at a library that it calls, or at the machine."""
 
-import re
 from typing import Literal, NamedTuple
 
 from ddp_watch.analyzer.parsing.tracebacks import Raised
-from ddp_watch.signatures.models import Advice
+from ddp_watch.analyzer.patterns import compile_late
+from ddp_watch.signatures.records import Advice
 
 _MESSAGE_COLUMNS = 400
-_FILE = re.compile(r"(?:FileNotFound|FileExists|Permission|IsADirectory|NotADirectory)Error|No such file or directory")
+_FILE = compile_late(
+    r"(?:FileNotFound|FileExists|Permission|IsADirectory|NotADirectory)Error|No such file or directory"
+)
 # The status as urllib, requests, httpx, aiohttp and botocore word it.
 _STATUS = r"(?:HTTP Error |Client error '|ClientResponseError: |error occurred \()(?:{0})\b|\b(?:{0}) Client Error"
-_NO_SUCH_ADDRESS = re.compile(_STATUS.format("404|410"))
-_NOT_ALLOWED = re.compile(_STATUS.format("401|403"))
-_MACHINE = re.compile(
+_NO_SUCH_ADDRESS = compile_late(_STATUS.format("404|410"))
+_NOT_ALLOWED = compile_late(_STATUS.format("401|403"))
+_MACHINE = compile_late(
     r"^[\w.]*(?:Timeout\w*|Connection\w*Error|BrokenPipeError|BlockingIOError|EOFError|OSError|IOError|gaierror"
     r"|ZMQError|BrokenProcessPool|SystemError|HTTP\w*Error|URLError|SSL\w*Error|ProxyError)\b"
     r"|\[(?:Errno|WinError) -?\d|os error \d|/\.cache/|/dev/|\.so[.:]|\bDLL\b|\bdriver\b"
@@ -20,10 +22,10 @@ _MACHINE = re.compile(
     r"|\bconnect(?:ion)? (?:to|refused|reset))"
 )
 # Their messages quote the program's own names, which can be any word.
-_ABOUT_DATA = re.compile(r"(?:Key|Name|UnboundLocal|Type|Attribute|Index|Syntax)Error")
-_IMPORT = re.compile(r"(?:Import|ModuleNotFound)Error|AttributeError: (?:partially initialized )?module ")
+_ABOUT_DATA = compile_late(r"(?:Key|Name|UnboundLocal|Type|Attribute|Index|Syntax)Error")
+_IMPORT = compile_late(r"(?:Import|ModuleNotFound)Error|AttributeError: (?:partially initialized )?module ")
 # These only carry out what the program asks, so their exceptions are about its own tensors and arguments.
-_OBEDIENT = re.compile(
+_OBEDIENT = compile_late(
     r"/torch/(?:nn|autograd|optim|utils/data|_tensor|_utils|functional)\b|/(?:numpy|pandas|einops)/|_ddp_watch_hook/"
 )
 

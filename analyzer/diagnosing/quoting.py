@@ -1,6 +1,5 @@
 """Chooses the lines that a diagnosis quotes, and redacts them."""
 
-import re
 from itertools import islice
 
 from ddp_watch.analyzer.diagnosing.candidates import Candidate
@@ -8,10 +7,11 @@ from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.diagnosis import Evidence
 from ddp_watch.analyzer.parsing.exits import Exit
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.redact import redact
 from ddp_watch.signatures import causes
 
-_ERROR_WORDS = re.compile(r"(?i)^(?!.*closing signal).*?(?:\berror\b|fatal|\bfail|abort|panic|NCCL WARN)")
+_ERROR_WORDS = compile_late(r"(?i)^(?!.*closing signal).*?(?:\berror\b|fatal|\bfail|abort|panic|NCCL WARN)")
 _LINE_CHARACTERS = 500
 
 

@@ -1,14 +1,14 @@
 """Chooses the one failure that explains the others. docs/rules.md states the order of precedence."""
 
-import re
 from collections.abc import Sequence
 from enum import IntEnum, auto
 
 from ddp_watch.analyzer.diagnosing.candidates import Candidate
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES
 
-_LOGGED_WARNING = re.compile(r"\bWARNING\b|(?:^|[\s\[])W(?:\d{3,4} \d| \S+:\d+\])")
+_LOGGED_WARNING = compile_late(r"\bWARNING\b|(?:^|[\s\[])W(?:\d{3,4} \d| \S+:\d+\])")
 
 
 class _Precedence(IntEnum):

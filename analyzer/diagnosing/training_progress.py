@@ -1,25 +1,25 @@
 """Finds signs of training in a log, to tell an error that ended a job from one that the job got past."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
+from ddp_watch.analyzer.patterns import compile_late
 
 NOHUP = "nohup: ignoring input"
 NAN_ANCHORS = (
     *(f"oss{sign}{value}" for sign in (" ", ": ", "=", " = ", "': ", '": ', ":") for value in ("nan", "NaN", "inf")),
     *("oss: tensor(nan", "oss: NAN", "oss:    nan", "oss:  nan", "oss: -nan", "grad_norm': nan", "grad_norm': 'nan"),
 )
-BAR = re.compile(r"(?<![\d.])(\d{1,12})/(\d{1,12}) \[\d[\d:]+<")
-_COUNTER = re.compile(r"(?<![A-Za-z])(?:[Ss]tep|[Ee]poch|[Ii]ter(?:ation)?|[Bb]atch)[\"']?[ :=#\[]{1,3}\d[\d./]*")
-_RESULT = re.compile(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*|Training (?:is )?complete")
-_COMPLETION = re.compile(
+BAR = compile_late(r"(?<![\d.])(\d{1,12})/(\d{1,12}) \[\d[\d:]+<")
+_COUNTER = compile_late(r"(?<![A-Za-z])(?:[Ss]tep|[Ee]poch|[Ii]ter(?:ation)?|[Bb]atch)[\"']?[ :=#\[]{1,3}\d[\d./]*")
+_RESULT = compile_late(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*|Training (?:is )?complete")
+_COMPLETION = compile_late(
     r"\b(?:[Dd]one|DONE|[Ff]inished|[Ss]ucceeded|[Tt]raining (?:is )?[Cc]ompleted?|train_runtime"
     r"|max_(?:epochs|steps)=\d+` reached)\b"
 )
-_COUNTED = re.compile(rf"(?:[Ff]inished )?{_COUNTER.pattern}(?: done| finished)?")
-_STARTED = re.compile(
+_COUNTED = compile_late(rf"(?:[Ff]inished )?{_COUNTER.pattern}(?: done| finished)?")
+_STARTED = compile_late(
     r"[1-9]\d{0,20}/\d+ \[\d[\d:]+<|startup complete|Init COMPLETE|Completed store-based|is connected to \d+ peer"
 )
 _FEW_STEPS = 3

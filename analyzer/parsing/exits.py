@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.patterns import compile_late
 
 # Linux's numbers, since a log is seldom read on the kind of system that wrote it.
 _SIGNALS = {
@@ -25,7 +26,7 @@ _RANK = r"(?P<rank>\d{1,7})"
 
 # Each pattern is tried only where its anchor occurs.
 _FORMS = [
-    (anchors, re.compile(pattern))
+    (anchors, compile_late(pattern))
     for anchors, pattern in (
         (("exitcode",), rf"failed \(exitcode: {_CODE}\)(?: local_rank: (?P<local_rank>\d{{1,7}}))?"),
         (("exitcode",), rf"(?:(?:host ?: (?P<host>\S+) )?rank ?: {_RANK} \(local_rank: (?P<local_rank>\d{{1,7}})\) "
@@ -58,7 +59,7 @@ _FORMS = [
         (tuple(_WORDS), rf"(?:(?:line|行|Zeile|строка) \d+: \d+ |\[\d+\][+-]?(?: \d+)? |(?:it/s|s/it)\] ?){_WORD}"),
     )
 ]  # fmt: skip
-_SHELL_NOTICE = re.compile(rf"{_WORD}(?:: \d+| ?\(核心已转储\))?")
+_SHELL_NOTICE = compile_late(rf"{_WORD}(?:: \d+| ?\(核心已转储\))?")
 TORCHRUN_ROOT_CAUSE = "Root Cause (first observed failure)"
 
 ANCHORS = tuple(anchor for anchors, _ in _FORMS for anchor in anchors)

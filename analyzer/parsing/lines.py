@@ -8,22 +8,23 @@ from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
 from ddp_watch.analyzer.parsing.prefixes import prefix_length
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 
 # Colour codes also survive as text: through JSON, syslog, `cat -v` and a browser's clipboard.
-_ESCAPES = re.compile(
+_ESCAPES = compile_late(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])"
     r"|(?:\\u001[bB]|\\x1[bB]|\\033|#033|\^\[|\ufffd|\u241b)\[[\d;]*[mK]"
 )
 _ESCAPE_STARTS = ("\x1b", "\\u001", "\\x1", "033[", "^[", "\ufffd[", "\u241b")
-_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
+_INVISIBLE = compile_late("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 _TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\u202f": " "}
 # HTML also knows entities without a semicolon, but in a log `&region=` is part of a URL.
-_ENTITY = re.compile(r"&#?\w{1,10};")
+_ENTITY = compile_late(r"&#?\w{1,10};")
 _JSON_FIELDS = ("log", "message", "msg", "MESSAGE", "textPayload")
-_ESCAPED_TRACEBACK = re.compile(r"\\n(?: +File \\?\"|Traceback \(|[\w.]{1,80}Error:)")
-_BACKSLASHED = re.compile(r"\\([n\"'\\])")
-_NEW_MESSAGE = re.compile(
+_ESCAPED_TRACEBACK = compile_late(r"\\n(?: +File \\?\"|Traceback \(|[\w.]{1,80}Error:)")
+_BACKSLASHED = compile_late(r"\\([n\"'\\])")
+_NEW_MESSAGE = compile_late(
     r"\s*File \"|Traceback \(|[\w.]+Error: |socket\.\w+: |\[[WEIF][\d ]|(?:INFO|WARNING|ERROR)\b|\S+:\d+:\d+ \["
     r"|frame #|[│╭╰]|[-=*]{8}"
 )

@@ -1,18 +1,18 @@
 """Turns an excerpt into the text that rules are matched against."""
 
-import re
 from bisect import bisect_left, bisect_right
 from functools import cached_property
 from itertools import accumulate
 
 from ddp_watch.analyzer.parsing.lines import read_lines
 from ddp_watch.analyzer.parsing.segments import Segment, segment_lines
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 
 NEAR_CHARACTERS = 3000
 _MAX_NEAR_CHARACTERS = 24_000
 # A line of a C++ stack dump, in c10's form and in the symbolised one.
-_NATIVE_FRAME = re.compile(
+_NATIVE_FRAME = compile_late(
     r"frame #\d+: (?:(?!frame #).){0,1500}?\(0x[0-9a-f]+ in [^)]{1,300}\)|#\d+ (?:(?! #\d).){0,1500}? from \S*:\d+"
 )
 

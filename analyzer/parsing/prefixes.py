@@ -1,6 +1,6 @@
 """Recognises the labels and time stamps that launchers, schedulers and people put before each line."""
 
-import re
+from ddp_watch.analyzer.patterns import compile_late
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _PREFIXES = (
@@ -22,13 +22,13 @@ _PREFIXES = (
     rf"[IWEF]\d{{4}} {_TIME} +\d+ \S+:\d+\] ?",  # glog
     r"(?:python3?|torchrun|accelerate)(?:\.exe)? : ",  # PowerShell's copy of stderr
 )
-_STACK = re.compile(f"(?:{'|'.join(_PREFIXES)}){{0,8}}")
-_LABEL = re.compile(
+_STACK = compile_late(f"(?:{'|'.join(_PREFIXES)}){{0,8}}")
+_LABEL = compile_late(
     r"\[[\w/|.,-]+(?::\d+)?\](?=[:<])|\[rank:? \d+\]|\[pod/[^\]]+\]|pid=\d+"
     r"|(?<![^\s>])[\w.-]+(?=: )|(?<!\S)[\w.-]+[-_]\d+(?= +\|)"
 )
-_RANK = re.compile(r"\[rank:? ?(\d{1,7})\]|\[(?:\d+,)?(\d{1,7})\]<std|\brank=(\d{1,7})\b")
-_HOST = re.compile(r"\bip=([\d.]+)|^([a-z][a-z_.-]*\d[\w.-]*|\d+\.\d+\.\d+\.\d+): ")
+_RANK = compile_late(r"\[rank:? ?(\d{1,7})\]|\[(?:\d+,)?(\d{1,7})\]<std|\brank=(\d{1,7})\b")
+_HOST = compile_late(r"\bip=([\d.]+)|^([a-z][a-z_.-]*\d[\w.-]*|\d+\.\d+\.\d+\.\d+): ")
 
 
 def prefix_length(line: str) -> int:

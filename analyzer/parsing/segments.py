@@ -3,7 +3,6 @@
 A message can start in mid-line: after a progress bar, inside another rank's line, or in a log pasted as one line.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -11,10 +10,11 @@ from typing import Literal
 
 from ddp_watch.analyzer.parsing.lines import Line
 from ddp_watch.analyzer.parsing.prefixes import labels_in, prefix_length, rank_in
+from ddp_watch.analyzer.patterns import compile_late
 
 Kind = Literal["header", "frame", "exception", "link", "ignored", "record", "text"]
 
-FRAME = re.compile(
+FRAME = compile_late(
     r'File "(?P<file>[^"]{1,500})", ?line (?P<line>\d{1,9})(?:,? +in (?P<function>[\w.<>]+))?'
     r"|File (?P<cell_file>\S{1,500}):(?P<cell_line>\d{1,9}), in (?P<cell_function>[\w.<>]+)"
     r"|(?:│ ?(?P<rich_file>[^│ ][^│]{0,500}?)|^(?:\? )?(?P<plain_file>\S{1,300}\.py))"
@@ -33,40 +33,40 @@ _STARTS = {
     r"|[\w.-]{1,64}:\d+:\d+ \[\d+\] |terminate called|s(?:run|lurmstepd)[\w-]{0,64}: |Exception raised from "
     r"|Process \w+-\d+:|Exception in thread |\S{1,300}\.py:\d+: \w*Warning: ",
 }
-_KIND = re.compile("|".join(f"(?P<{kind}>{start})" for kind, start in _STARTS.items()))
-_ANY_START = re.compile(rf'(?<![\w.])(?:{"|".join(_STARTS.values())}|File "[^"]{{1,500}}", ?line \d)')
+_KIND = compile_late("|".join(f"(?P<{kind}>{start})" for kind, start in _STARTS.items()))
+_ANY_START = compile_late(rf'(?<![\w.])(?:{"|".join(_STARTS.values())}|File "[^"]{{1,500}}", ?line \d)')
 _KINDS: dict[str | None, Kind] = {
     "header": "header", "link": "link", "ignored": "ignored", "exception": "exception", "record": "record",
 }  # fmt: skip
-_BREAK = re.compile(
+_BREAK = compile_late(
     r'File "|\[[a-z]{1,20}\d+(?::\d+)?\]:(?!\d)|(?<!Original )Traceback \(most|(?<=[\])])\[[WEF][\d ]'
     rf"|(?:(?<=[\s\]])|(?<=[\]>]:)|(?<=\dit))(?:{'|'.join(_STARTS.values())}"
     r"|(?<!raise )(?<!except )(?:[a-z_]{1,40}\.){2,8}[A-Z]\w{0,60}Error(?: |$)"
     r"|\([^()]{0,100}pid=\d+|[WEI]\d{4} \d\d:|(?<![Aa][Tt] )\[?\d{4}-\d\d-\d\d[T ]\d\d:|│ ?\S{1,300}:\d+ in )"
 )
-_MAY_BREAK = re.compile(r'File "|Error|Exception|Traceback|\]:|\[[WEF]|WARN|ERROR|terminate|error: ')
-_CODE = re.compile(
+_MAY_BREAK = compile_late(r'File "|Error|Exception|Traceback|\]:|\[[WEF]|WARN|ERROR|terminate|error: ')
+_CODE = compile_late(
     r"(?:raise|assert|return|if|elif|with|for|while|yield|await|except|import|from) "
     r"|[\w.\[\], *]{1,100} [-+*/]?= |[\w.]{1,100}\((?!\): )|[~^]+(?: |$)"
     r"|(?:self|cls)\.[\w.]{1,100}: |[a-z_]\w{0,60}: [\w.]{1,60}(?:\[[^=]{1,100}\])?(?: \| \w{1,60}){0,4} = "
 )
 # In a log pasted as one line, an exception without a message follows the last frame's code.
-_BARE_EXCEPTION = re.compile(r"(?<!raise)(?<!except)(?<!from|else)(?<! is)(?<![,(=]) ([A-Z]\w{0,60}Error)(?: |$)")
+_BARE_EXCEPTION = compile_late(r"(?<!raise)(?<!except)(?<!from|else)(?<! is)(?<![,(=]) ([A-Z]\w{0,60}Error)(?: |$)")
 # ddp-watch's summary of a recovery repeats the failures of earlier attempts.
-_RECAP = re.compile(r"ddp-watch: +(?:cause|evidence|changed|to make it permanent): ")
+_RECAP = compile_late(r"ddp-watch: +(?:cause|evidence|changed|to make it permanent): ")
 # rich's, IPython's and loguru's listings of source lines and of variables.
-_LISTING = re.compile(
+_LISTING = compile_late(
     r"│ +(?:❱ *)?\d+ |│ +[│╭╰].*│$|[│ ]*└ |[│ ]+$|-+> +\d+ | {2,8}\d{1,5} {2,}\S|warnings\.warn\("
     # rich's box in ASCII, or after a code page has lost its characters.
     r"|(?:\? +)?(?:[>?] *)?\d+ [|?] .*[|?]$"
 )
-_FLATTENED_LISTING = re.compile(r"│ +(?:❱ *)?\d+ .{0,300}?│(?= +[│╰])")
+_FLATTENED_LISTING = compile_late(r"│ +(?:❱ *)?\d+ .{0,300}?│(?= +[│╰])")
 # VS Code's debugger prints the exception's name, its message on the next line, and then the frames, innermost first.
-_DEBUGGER = re.compile(r"Exception has occurred: (\w{1,60}(?:Error|Exception))(?: +\(note: [^)]{1,200}\))?")
-_RAISE = re.compile(
+_DEBUGGER = compile_late(r"Exception has occurred: (\w{1,60}(?:Error|Exception))(?: +\(note: [^)]{1,200}\))?")
+_RAISE = compile_late(
     r"""raise (?P<name>(?:\w{1,40}\.){0,8}[A-Z]\w{0,60}(?:Error|Exception))\( ?["'](?P<message>.{1,500})["'] ?\)"""
 )
-_BETWEEN_LITERALS = re.compile(r"""(["']) \1""")
+_BETWEEN_LITERALS = compile_late(r"""(["']) \1""")
 _ALIKE_KEPT = 4
 
 

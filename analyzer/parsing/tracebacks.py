@@ -1,32 +1,32 @@
 """Reads Python's exceptions from an excerpt, one writer at a time: plain, chained, nested, rich, loguru and IPython."""
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 from ddp_watch.analyzer.parsing.segments import FRAME, Segment
+from ddp_watch.analyzer.patterns import compile_late
 
-_LIBRARY = re.compile(
+_LIBRARY = compile_late(
     r"(?:site|dist)-packages/|_ddp_watch_hook/|^<|/[Ll]ib(?:64)?/python\d|(?i:python[\d.]*|envs/[^/]+|conda3?)/[Ll]ib/"
     r"|(?:^|/[Ll]ib/)(?:multiprocessing/|runpy\.py|threading\.py)|/bin/[\w-]+$|/Scripts/|(?:^|/)torch/|/torchinductor_"
     r"|\.egg/|\.p(?:yx|xi)$|/\.cache/|/\.triton/"
 )
 # These are often run from a checkout, outside site-packages.
-_PACKAGE = re.compile(
+_PACKAGE = compile_late(
     r".*(?:(?:site|dist)-packages/(\w+)|/(torch)/|/src/(transformers|accelerate|diffusers|datasets|peft|lightning)/"
     r"|/(vllm|deepspeed|apex|torch_npu)/(?:\4/|(?=(?:v1|engine|runtime|distributed|model_executor|worker|ops)/))"
     r"|/(sglang)/srt/|/(megatron)/core/)"
 )
 # A released library seldom has these faults, so in a checkout they come from the user's own edit.
-_SLIP = re.compile(r"(?:Name|UnboundLocal|Syntax|Indentation)Error")
+_SLIP = compile_late(r"(?:Name|UnboundLocal|Syntax|Indentation)Error")
 _ENTRY_POINTS = frozenset({"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spawn_main"})
 # After frames, an exception needs neither a message nor a name that ends in Error.
-_ANY_EXCEPTION = re.compile(
+_ANY_EXCEPTION = compile_late(
     r"(?:(?:[a-z_]\w*\.)+[A-Za-z_]\w*|[A-Z](?=\w*[a-z][A-Z]\w)\w+|[A-Z]+Error|Exception)(?:: |:?$)"
 )
-_SPAWNED_RANK = re.compile(r"-- Process (\d{1,7}) terminated")
-_CLEANUP = re.compile(r"destroy|clean_?up|tear_?down|shutdown")
+_SPAWNED_RANK = compile_late(r"-- Process (\d{1,7}) terminated")
+_CLEANUP = compile_late(r"destroy|clean_?up|tear_?down|shutdown")
 _CONTINUATION_SEGMENTS = 4
 
 

@@ -6,14 +6,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
+from msgspec.structs import asdict
 
 from ddp_watch.cli.common import explaining_rule_errors
 from ddp_watch.render_diagnosis import printable
 from ddp_watch.rule_cases import read_cases
 from ddp_watch.settings import load_settings
 from ddp_watch.signatures.causes import CAUSES
-from ddp_watch.signatures.loader import RuleSet, load_rules
-from ddp_watch.signatures.models import Advice, Rule
+from ddp_watch.signatures.loader import load_rules
+from ddp_watch.signatures.records import Advice, Rule, RuleSet
+
+_LISTED_FIELDS = ("id", "cause", "role", "confidence", "summary")
 
 
 def _rules_in_force() -> RuleSet:
@@ -39,7 +42,7 @@ def list_rules(cause: str | None, as_json: bool) -> None:
     width = max((len(rule.id) for rule in rules), default=0)
     for rule in rules:
         if as_json:
-            click.echo(json.dumps(rule.model_dump(include={"id", "cause", "role", "confidence", "summary"})))
+            click.echo(json.dumps({name: getattr(rule, name) for name in _LISTED_FIELDS}))
         else:
             click.echo(printable(f"{rule.cause:21} {rule.id:{width}}  {rule.summary}"))
 
@@ -65,7 +68,9 @@ def show(name: str) -> None:
 
 
 def _rule_lines(rule: Rule) -> Iterator[tuple[str, str]]:
-    for name, value in rule.model_dump(exclude={"advice", "values"}).items():
+    for name, value in asdict(rule).items():
+        if name in ("advice", "values"):
+            continue
         if isinstance(value, tuple):
             yield from ((name, " ".join(item.split())) for item in value)
         elif value:

@@ -3,7 +3,8 @@ import re
 import pytest
 from corpus_cases import CASES
 
-from ddp_watch.signatures.loader import BUILT_IN, load_rules, read_rule_file
+from ddp_watch.signatures.loader import BUILT_IN, load_rules
+from ddp_watch.signatures.rule_files import read_rule_file
 
 RULES = {rule.id: rule for rule in load_rules().rules}
 
