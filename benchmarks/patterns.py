@@ -25,6 +25,7 @@ import regex
 from ddp_watch import analyzer, bot
 from ddp_watch.analyzer.diagnosing import matching
 from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+from ddp_watch.analyzer.parsing.parsed_excerpt import windows
 from ddp_watch.analyzer.patterns import LatePattern
 from ddp_watch.analyzer.redact import hide_home_names, redact, redact_arguments
 from ddp_watch.analyzer.stream import diagnose_bytes
@@ -157,8 +158,8 @@ def slowest(run: Callable[[str], object], texts: Iterable[Hostile], count: int) 
 
 
 def _confirm(rule: Rule, pattern: str, text: str) -> None:
-    for start, end in matching._windows(text, rule.anchors):
-        list(matching._compiled(pattern).finditer(text, start, end, timeout=matching.PATTERN_SECONDS))
+    for start, end in windows(text, rule.anchors, matching._BEFORE_ANCHOR, matching._AFTER_ANCHOR):
+        list(matching.compiled(pattern).finditer(text, start, end, timeout=matching.PATTERN_SECONDS))
 
 
 def rule_results() -> Iterator[Result]:

@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import regex
 
 # What the analyzer supplies beside a rule's own captures. docs/rules.md describes each.
 KNOWN_VALUES = frozenset(
@@ -20,16 +24,27 @@ _RELEASE = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})*")
 
 
 def placeholders(template: str) -> set[str]:
-    return {match[1] for match in _PLACEHOLDER.finditer(template)}
+    return {match[1] for match in _PLACEHOLDER.finditer(template)} if "{" in template else set()
 
 
 def fill(template: str, values: Mapping[str, str]) -> str | None:
     """Returns the template with its values, or None when one without a default is missing."""
+    if "{" not in template:
+        return template
     if any(match[1] not in values and match[2] is None for match in _PLACEHOLDER.finditer(template)):
         return None
     return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[2]), template)
 
 
+@cache
+def compiled(pattern: str) -> "regex.Pattern[str]":
+    """Compiles one of a rule's patterns. Unlike those of `re`, these can be given a time limit."""
+    import regex  # Slow to import, and many logs match no rule.
+
+    return regex.compile(pattern)
+
+
+@cache
 def is_version_range(condition: str) -> bool:
     return all(_COMPARISON.fullmatch(part) for part in condition.split(","))
 
@@ -38,10 +53,8 @@ def is_version_range(condition: str) -> bool:
 def holds(condition: str, value: str) -> bool:
     """Returns whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
     if not is_version_range(condition):
-        import regex  # Slow to import, and a healthy log needs no advice.
-
         try:
-            return regex.fullmatch(condition, value, timeout=0.25) is not None
+            return compiled(condition).fullmatch(value, timeout=0.25) is not None
         except TimeoutError:
             return False
     release = _RELEASE.match(value)

@@ -1,19 +1,22 @@
 """Matches the rules against a log's excerpts."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-
-import regex
+from typing import TYPE_CHECKING
 
 from ddp_watch.analyzer.diagnosing.catalog import Catalog
 from ddp_watch.analyzer.parsing.exits import Exit, read_exits, status_of
-from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, ParsedExcerpt
+from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, ParsedExcerpt, windows
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.parsing.tracebacks import Raised, read_exceptions
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 from ddp_watch.signatures.records import Rule
+from ddp_watch.signatures.templates import compiled
+
+if TYPE_CHECKING:
+    import regex
 
 PATTERN_SECONDS = 0.25
 _BEFORE_ANCHOR = 300
@@ -63,7 +66,7 @@ def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None
             if rule.id in too_slow:
                 continue
             try:
-                seen.findings += _match_text(rule, parsed, owners)
+                seen.findings += _match_text(rule, parsed, anchors, owners)
             except TimeoutError:
                 too_slow.add(rule.id)
         seen.excerpts.append(parsed)
@@ -77,16 +80,11 @@ def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None
     return seen
 
 
-@cache
-def _compiled(pattern: str) -> regex.Pattern[str]:
-    return regex.compile(pattern)
+def _search(pattern: str, text: str) -> "regex.Match[str] | None":
+    return compiled(pattern).search(text, timeout=PATTERN_SECONDS)
 
 
-def _search(pattern: str, text: str) -> regex.Match[str] | None:
-    return _compiled(pattern).search(text, timeout=PATTERN_SECONDS)
-
-
-def _captures(match: regex.Match[str]) -> dict[str, str]:
+def _captures(match: "regex.Match[str]") -> dict[str, str]:
     return {name: value for name, value in match.groupdict().items() if value}
 
 
@@ -100,27 +98,13 @@ def _context(rule: Rule, text: str) -> dict[str, str] | None:
     return None if any(_search(pattern, text) for pattern in rule.not_near) else captures
 
 
-def _windows(text: str, anchors: Sequence[str]) -> list[list[int]]:
-    """Returns the stretches around the anchors, in order and disjoint."""
-    hits = []
-    for anchor in anchors:
-        hit = -1
-        while (hit := text.find(anchor, hit + 1)) >= 0:
-            hits.append(hit)
-    windows: list[list[int]] = []
-    for hit in sorted(hits):
-        if windows and hit - _BEFORE_ANCHOR <= windows[-1][1]:
-            windows[-1][1] = hit + _AFTER_ANCHOR
-        else:
-            windows.append([max(0, hit - _BEFORE_ANCHOR), hit + _AFTER_ANCHOR])
-    return windows
-
-
-def _match_text(rule: Rule, parsed: ParsedExcerpt, owners: Mapping[tuple[int, int], Raised]) -> Iterator[Finding]:
-    pattern = _compiled(rule.pattern or "|".join(map(regex.escape, rule.anchors)))
+def _match_text(
+    rule: Rule, parsed: ParsedExcerpt, anchors: set[str], owners: Mapping[tuple[int, int], Raised]
+) -> Iterator[Finding]:
+    pattern = compiled(rule.pattern or "|".join(map(re.escape, rule.anchors)))
     matches = [
         match
-        for start, end in _windows(parsed.text, rule.anchors)
+        for start, end in windows(parsed.text, anchors.intersection(rule.anchors), _BEFORE_ANCHOR, _AFTER_ANCHOR)
         for match in pattern.finditer(parsed.text, start, end, timeout=PATTERN_SECONDS)
     ]
     del matches[_MATCHES_AT_EACH_END:-_MATCHES_AT_EACH_END]

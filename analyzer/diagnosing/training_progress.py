@@ -1,9 +1,11 @@
 """Finds signs of training in a log, to tell an error that ended a job from one that the job got past."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
+from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.patterns import compile_late
 
 NOHUP = "nohup: ignoring input"
@@ -44,21 +46,30 @@ class TrainingProgress:
 
     def __init__(self, excerpts: Sequence[ParsedExcerpt], last_failure: _Order) -> None:
         self._last_failure = last_failure
-        self._segments = [
-            segment for parsed in excerpts for segment in parsed.segments if segment.kind in ("text", "record")
-        ]
+        self._excerpts = excerpts
 
     @cached_property
-    def _marks(self) -> list[list[tuple[_Order, str]]]:
-        return [
-            [(segment.order, mark) for segment in self._segments for mark in pattern.findall(segment.text)]
-            for pattern in (_COUNTER, _RESULT)
-        ]
+    def _segments(self) -> list[Segment]:
+        return [one for parsed in self._excerpts for one in parsed.segments if one.kind in ("text", "record")]
+
+    @cached_property
+    def _last_marks(self) -> list[list[_Order]]:
+        """For each kind of mark, where its last few different ones stand, the latest first."""
+        return [self._last_places(_COUNTER), self._last_places(_RESULT)]
+
+    def _last_places(self, pattern: re.Pattern[str]) -> list[_Order]:
+        places: dict[str, _Order] = {}
+        for segment in reversed(self._segments):
+            for mark in reversed(pattern.findall(segment.text)):
+                places.setdefault(mark, segment.order)
+            if len(places) >= _FEW_STEPS:
+                break
+        return list(places.values())[:_FEW_STEPS]
 
     @cached_property
     def last(self) -> _Order:
         """The place of the last sign of training."""
-        return max((marks[-1][0] for marks in self._marks if marks), default=_BEFORE_THE_LOG)
+        return max((places[0] for places in self._last_marks if places), default=_BEFORE_THE_LOG)
 
     @property
     def trained(self) -> bool:
@@ -67,15 +78,7 @@ class TrainingProgress:
     @cached_property
     def _last_run(self) -> _Order:
         """The latest place that several different steps follow."""
-        latest = _BEFORE_THE_LOG
-        for marks in self._marks:
-            steps = set()
-            for order, mark in reversed(marks):
-                steps.add(mark)
-                if len(steps) == _FEW_STEPS:
-                    latest = max(latest, order)
-                    break
-        return latest
+        return max((places[-1] for places in self._last_marks if len(places) == _FEW_STEPS), default=_BEFORE_THE_LOG)
 
     @cached_property
     def completed(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
+from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt, windows
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.patterns import compile_late
 
@@ -63,6 +63,10 @@ _SHELL_NOTICE = compile_late(rf"{_WORD}(?:: \d+| ?\(核心已转储\))?")
 TORCHRUN_ROOT_CAUSE = "Root Cause (first observed failure)"
 
 ANCHORS = tuple(anchor for anchors, _ in _FORMS for anchor in anchors)
+_ANCHOR_SET = frozenset(ANCHORS)
+# The forms of these anchors are slow to search for, and always hold the anchor, so only its surroundings are read.
+_NEARBY = frozenset({"exitcode", "(core dumped)", *_WORDS})
+_BEFORE_ANCHOR, _AFTER_ANCHOR = 1000, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,11 +101,14 @@ def status_of(code: int) -> str:
 
 def read_exits(parsed: ParsedExcerpt, present: set[str]) -> list[Exit]:
     """Returns the failed exits in an excerpt, in order. `present` are the anchors that occur in it."""
+    if present.isdisjoint(_ANCHOR_SET):
+        return []
     exits = [
         _exit(parsed, match)
         for anchors, pattern in _FORMS
         if not present.isdisjoint(anchors)
-        for match in pattern.finditer(parsed.text)
+        for start, end in _stretches(parsed.text, present.intersection(anchors))
+        for match in pattern.finditer(parsed.text, start, end)
     ]
     if not present.isdisjoint(_WORDS):
         exits += [
@@ -111,6 +118,10 @@ def read_exits(parsed: ParsedExcerpt, present: set[str]) -> list[Exit]:
         ]
     failures = (ending for ending in exits if ending.status != "0")
     return sorted(failures, key=lambda ending: (ending.segment.order, ending.column) if ending.segment else ())
+
+
+def _stretches(text: str, anchors: set[str]) -> list[list[int]]:
+    return windows(text, anchors, _BEFORE_ANCHOR, _AFTER_ANCHOR) if anchors <= _NEARBY else [[0, len(text)]]
 
 
 def _exit(parsed: ParsedExcerpt, match: re.Match[str]) -> Exit:

@@ -5,7 +5,8 @@ import html
 import json
 import re
 from itertools import accumulate, count, pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ddp_watch.analyzer.parsing.prefixes import prefix_length
 from ddp_watch.analyzer.patterns import compile_late
@@ -16,7 +17,7 @@ _ESCAPES = compile_late(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])"
     r"|(?:\\u001[bB]|\\x1[bB]|\\033|#033|\^\[|\ufffd|\u241b)\[[\d;]*[mK]"
 )
-_ESCAPE_STARTS = ("\x1b", "\\u001", "\\x1", "033[", "^[", "\ufffd[", "\u241b")
+_ESCAPE_STARTS = ("\x1b", "\\u001", "\\x1", "\ufffd[", "\u241b")
 _INVISIBLE = compile_late("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 _TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\u202f": " "}
 # HTML also knows entities without a semicolon, but in a log `&region=` is part of a URL.
@@ -34,7 +35,7 @@ _LONG_WORD = 16
 _PLAIN_BYTES = bytes([9, 10, 13, *range(32, 127)]).translate(None, b"&\\")
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True, gc=False):
     """One line of text. `number` is its line in the original file, and `offset` roughly its byte."""
 
     number: int
@@ -46,30 +47,40 @@ def read_lines(excerpt: Excerpt) -> list[Line]:
     # UTF-16 that was appended to other text, or cut in mid-character, has lost its NULs but not its byte order mark.
     text = _plain(excerpt.data.replace(codecs.BOM_UTF16_LE, b"").decode("utf-8", "replace"))
     saved = text.split("\n")
-    offsets = accumulate((len(line) + 1 for line in saved), initial=excerpt.offset)
-    numbered = list(zip(count(excerpt.line), offsets, saved))
+    offsets = accumulate([len(line) + 1 for line in saved], initial=excerpt.offset)
+    lines = list(map(Line, count(excerpt.line), offsets, saved))
     # The first line of an excerpt is cut, and without its start a line of source code could pass for evidence.
     if excerpt.offset and len(saved[0]) <= 1000:
-        del numbered[0]
-    if "\r" in text or '{"' in text or "\\n" in text:
-        numbered = [(number, offset, part) for number, offset, line in numbered for part in _unpacked(line)]
-    return _unwrapped([tuple.__new__(Line, fields) for fields in numbered if fields[2]])  # Line() is slower.
+        del lines[0]
+    if ("{" in text and '{"' in text) or ("\\" in text and "\\n" in text):  # One character is found much faster.
+        lines = [Line(line.number, line.offset, part) for line in lines for part in _unpacked(line.text)]
+    elif "\r" in text:
+        lines = [Line(line.number, line.offset, part) for line in lines for part in line.text.split("\r")]
+    return _unwrapped([line for line in lines if line.text])
 
 
 def _plain(text: str) -> str:
-    if text.isascii() and not text.encode().translate(None, _PLAIN_BYTES) and "033[" not in text and "^[" not in text:
-        return text
-    if any(start in text for start in _ESCAPE_STARTS):
+    unusual = _unusual_characters(text)
+    if "033[" in text or "^[" in text or any(start[0] in unusual and start in text for start in _ESCAPE_STARTS):
         text = _ESCAPES.sub("", text)
-    if "&" in text:
+    if not unusual:
+        return text
+    if "&" in unusual:
         # An escaped line break must not shift the numbers of the lines after it.
         text = _ENTITY.sub(lambda match: html.unescape(match[0]).replace("\n", " "), text)
+    unusual = _unusual_characters(text)
     for typeset, plain in _TYPOGRAPHY.items():
-        text = text.replace(typeset, plain)
-    if "\ufffd" in text:
+        if typeset in unusual:
+            text = text.replace(typeset, plain)
+    if "\ufffd" in unusual:
         # A code page's characters are unknown, and this is how Windows writes those too.
         text = re.sub("\ufffd+", "?", text)
-    return _INVISIBLE.sub("", text)
+    return _INVISIBLE.sub("", text) if _INVISIBLE.search(unusual) else text
+
+
+def _unusual_characters(text: str) -> str:
+    """Returns the few characters that may need work, which are quicker to search than the whole text."""
+    return text.encode().translate(None, _PLAIN_BYTES).decode()
 
 
 def _unpacked(saved: str) -> list[str]:
@@ -95,8 +106,9 @@ def _without_digits(text: str) -> bytes:
 
 
 def _wrap_width(lines: list[Line]) -> int | None:
-    width = max([len(line.text) for line in lines], default=0)
-    full = [(line.text, following.text) for line, following in pairwise(lines) if len(line.text) == width]
+    widths = [len(line.text) for line in lines]
+    width = max(widths, default=0)
+    full = [(lines[index].text, lines[index + 1].text) for index, one in enumerate(widths[:-1]) if one == width]
     if width not in _USUAL_WIDTHS and (width < _MIN_WRAP_WIDTH or not _shows_a_wrap(full)):
         return None
     # Text that was wrapped between words fills a line only by chance, and must be joined with a space.
@@ -130,7 +142,7 @@ def _unwrapped(lines: list[Line]) -> list[Line]:
     previous = ""
     for line in lines:
         if len(previous) == width and _continues(previous, line.text):
-            joined[-1] = joined[-1]._replace(text=joined[-1].text + line.text)
+            joined[-1] = Line(joined[-1].number, joined[-1].offset, joined[-1].text + line.text)
         else:
             joined.append(line)
         previous = line.text

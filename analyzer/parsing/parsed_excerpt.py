@@ -1,8 +1,10 @@
 """Turns an excerpt into the text that rules are matched against."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain, groupby
+from operator import attrgetter
 
 from ddp_watch.analyzer.parsing.lines import read_lines
 from ddp_watch.analyzer.parsing.segments import Segment, segment_lines
@@ -27,17 +29,16 @@ class ParsedExcerpt:
     def __init__(self, excerpt: Excerpt) -> None:
         self.segments = segment_lines(read_lines(excerpt))
         self.by_writer: dict[tuple[str, ...], list[Segment]] = {}
-        for segment in self.segments:
-            self.by_writer.setdefault(segment.writer, []).append(segment)
+        for writer, run in groupby(self.segments, attrgetter("writer")):
+            self.by_writer.setdefault(writer, []).extend(run)
         groups = self.by_writer.values()
-        self.text = "\n".join(" ".join(segment.text for segment in group) for group in groups)
-        self._grouped = [segment for group in groups for segment in group]
-        self._starts = _starts(self._grouped)
+        self.text = "\n".join(" ".join([segment.text for segment in group]) for group in groups)
 
     def locate(self, position: int) -> tuple[Segment, int]:
         """Returns the segment that holds a position of `text`, and the column in it."""
-        index = bisect_right(self._starts, position) - 1
-        return self._grouped[index], position - self._starts[index]
+        segments, starts = self._grouped
+        index = bisect_right(starts, position) - 1
+        return segments[index], position - starts[index]
 
     def around(self, segment: Segment, column: int) -> str:
         """Returns what every writer wrote shortly before and after a place.
@@ -60,13 +61,35 @@ class ParsedExcerpt:
         return text[max(0, start) : end]
 
     @cached_property
+    def _grouped(self) -> tuple[list[Segment], list[int]]:
+        segments = list(chain.from_iterable(self.by_writer.values()))
+        return segments, _starts(segments)
+
+    @cached_property
     def _native_frames(self) -> list[tuple[int, int]]:
-        return [match.span() for match in _NATIVE_FRAME.finditer(self._as_written[0])]
+        text = self._as_written[0]
+        return [match.span() for match in _NATIVE_FRAME.finditer(text)] if "#" in text else []
 
     @cached_property
     def _as_written(self) -> tuple[str, list[int]]:
-        return " ".join(segment.text for segment in self.segments), _starts(self.segments)
+        return " ".join([segment.text for segment in self.segments]), _starts(self.segments)
+
+
+def windows(text: str, anchors: Iterable[str], before: int, after: int) -> list[list[int]]:
+    """Returns the stretches around the anchors, in order and disjoint."""
+    hits = []
+    for anchor in anchors:
+        hit = -1
+        while (hit := text.find(anchor, hit + 1)) >= 0:
+            hits.append(hit)
+    found: list[list[int]] = []
+    for hit in sorted(hits):
+        if found and hit - before <= found[-1][1]:
+            found[-1][1] = hit + after
+        else:
+            found.append([max(0, hit - before), hit + after])
+    return found
 
 
 def _starts(segments: list[Segment]) -> list[int]:
-    return [0, *accumulate(len(segment.text) + 1 for segment in segments[:-1])]
+    return [0, *accumulate([len(segment.text) + 1 for segment in segments[:-1]])]

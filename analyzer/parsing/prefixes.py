@@ -3,6 +3,7 @@
 from ddp_watch.analyzer.patterns import compile_late
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+# These are also tried on a line's shape, so none may tell one digit from another.
 _PREFIXES = (
     r"> ?",  # Markdown quote
     r" {0,5}\d{1,5}: ",  # srun --label
@@ -20,7 +21,7 @@ _PREFIXES = (
     r"(?![\w.]{1,80}\.(?:[A-Z][a-z]|error: ))(?:[a-z][a-z_.-]{0,40}\d[\w.-]{0,40}|localhost|\d+\.\d+\.\d+\.\d+): ",
     rf"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) \d\d-\d\d {_TIME} \[?[\w./-]+:\d+\] ?",  # vLLM
     rf"[IWEF]\d{{4}} {_TIME} +\d+ \S+:\d+\] ?",  # glog
-    r"(?:python3?|torchrun|accelerate)(?:\.exe)? : ",  # PowerShell's copy of stderr
+    r"(?:python\d?|torchrun|accelerate)(?:\.exe)? : ",  # PowerShell's copy of stderr
 )
 _STACK = compile_late(f"(?:{'|'.join(_PREFIXES)}){{0,8}}")
 _LABEL = compile_late(

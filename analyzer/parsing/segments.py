@@ -1,18 +1,24 @@
 """Cuts lines into segments, each one message of one writer, and drops the source code that tracebacks show.
 
 A message can start in mid-line: after a progress bar, inside another rank's line, or in a log pasted as one line.
+The patterns are tried on a line's shape, so none of them may tell one digit from another.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from operator import eq
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ddp_watch.analyzer.parsing.lines import Line
 from ddp_watch.analyzer.parsing.prefixes import labels_in, prefix_length, rank_in
+from ddp_watch.analyzer.parsing.shapes import Memo, shape_of
 from ddp_watch.analyzer.patterns import compile_late
 
 Kind = Literal["header", "frame", "exception", "link", "ignored", "record", "text"]
+_Place = Literal["listing", "source", "message"]
 
 FRAME = compile_late(
     r'File "(?P<file>[^"]{1,500})", ?line (?P<line>\d{1,9})(?:,? +in (?P<function>[\w.<>]+))?'
@@ -28,7 +34,7 @@ _STARTS = {
     "exception": r"(?:[a-z_]\w{0,40}\.){0,8}(?:_?[A-Z]\w{0,60}(?:Error|Exception)(?:\(\w+\))?|Exception):(?!:)"
     r"|socket\.(?:gaierror|herror|timeout): "
     r"|torch\._(?:inductor|dynamo)\.exc\.(?:TritonMissing|BackendCompilerFailed): "
-    r"|(?<!except )(?:(?:[a-z_]\w{0,40}\.){1,8}Error|(?:re|struct|zlib|cv2)\.error): ",
+    r"|(?<!except )(?:(?:[a-z_]\w{0,40}\.){1,8}Error|(?:re|struct|zlib|cv\d)\.error): ",
     "record": r"\[[WEIF](?:\d{3,4} \d| \S+:\d+\])|(?<!NCCL )(?:INFO|WARNING|ERROR|CRITICAL)[: ]"
     r"|[\w.-]{1,64}:\d+:\d+ \[\d+\] |terminate called|s(?:run|lurmstepd)[\w-]{0,64}: |Exception raised from "
     r"|Process \w+-\d+:|Exception in thread |\S{1,300}\.py:\d+: \w*Warning: ",
@@ -67,11 +73,12 @@ _RAISE = compile_late(
     r"""raise (?P<name>(?:\w{1,40}\.){0,8}[A-Z]\w{0,60}(?:Error|Exception))\( ?["'](?P<message>.{1,500})["'] ?\)"""
 )
 _BETWEEN_LITERALS = compile_late(r"""(["']) \1""")
+_NO_WRITER = ((), None)
 _ALIKE_KEPT = 4
+_LONG_RUN = compile_late(b"\x01{%d,}" % (2 * _ALIKE_KEPT))
 
 
-@dataclass(slots=True)
-class Segment:
+class Segment(Struct, gc=False):
     """One message of one process.
 
     `order` sorts the segments of a log as they were written, and `writer` is the same for those of one process.
@@ -94,28 +101,106 @@ def message_start(text: str) -> int | None:
     return match.start() if match else None
 
 
+class _Body:
+    """What the shape of a line tells about its text after the prefix.
+
+    `kind` is None unless the text is one whole segment. `cuts` are where its later messages begin.
+    """
+
+    __slots__ = (
+        "_places",
+        "_text",
+        "closes_a_box",
+        "cuts",
+        "is_dropped",
+        "is_single_spaced",
+        "kind",
+        "needs_rewriting",
+    )
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._places: dict[int, _Place] = {}
+        stripped = text.strip()
+        self.needs_rewriting = "has occurred: " in text or "╯ " in text
+        self.closes_a_box = "╯ " in stripped
+        is_listing = not self.closes_a_box and _LISTING.match(text.lstrip())
+        self.is_dropped = bool(is_listing or not stripped or _RECAP.match(text))
+        self.is_single_spaced = "  " not in stripped and stripped.isprintable()
+        self.cuts = tuple(_cuts(stripped)) if _MAY_BREAK.search(stripped) else ()
+        self.kind = None if self.cuts else _whole_kind(stripped if self.is_single_spaced else " ".join(text.split()))
+
+    def place_under_frame(self, column: int) -> _Place:
+        """Returns what the line is when it follows a frame that starts at this column."""
+        if column not in self._places:
+            self._places[column] = self._find_place(column)
+        return self._places[column]
+
+    def _find_place(self, column: int) -> _Place:
+        text = self._text
+        if _LISTING.match(text):
+            return "listing"
+        if ("File " in text or " in " in text) and FRAME.search(text):
+            return "message"
+        # By column, this also works behind a prefix that is not known.
+        indented = text[column : column + 2].isspace() and not _KIND.match(text[column:].lstrip())
+        return "source" if indented or _CODE.match(text.lstrip()) else "message"
+
+
+def _whole_kind(text: str) -> Kind | None:
+    """Returns the kind of one message, or None for a frame that has more text after it."""
+    if frame := FRAME.match(text):
+        return "frame" if frame.end() == len(text) else None
+    return _KINDS[start.lastgroup] if (start := _KIND.match(text)) else "text"
+
+
+def _read_shape(shape: bytes) -> tuple[int, bool, _Body]:
+    """Returns the length of a line's prefix, whether that names a writer, and the rest."""
+    text = shape.decode()
+    start = prefix_length(text)
+    return start, _WRITERS[text[:start]] != _NO_WRITER, _BODIES[text[start:]]
+
+
+_WRITERS: Memo[str, tuple[tuple[str, ...], int | None]] = Memo(lambda prefix: (labels_in(prefix), rank_in(prefix)))
+_BODIES = Memo(_Body)
+_SHAPES = Memo(_read_shape)
+
+
 class Segmenter:
     def __init__(self) -> None:
         self.segments: list[Segment] = []
         # For each writer whose last line was a frame, that frame and its column.
         self._open_frames: dict[tuple[str, ...], tuple[Segment, int]] = {}
 
-    def add(self, line: Line) -> None:
-        start = prefix_length(line.text)
-        prefix, body = line.text[:start], line.text[start:]
-        labels, rank = labels_in(prefix), rank_in(prefix)
-        if "has occurred: " in body:
-            body = _DEBUGGER.sub(r"\1:", body)
-        if "╯ " in body:
-            body = _FLATTENED_LISTING.sub("", body)
-        if not body.strip() or _RECAP.match(body) or self._is_source_line(labels, body):
+    def add(self, line: Line, shape: bytes) -> None:
+        start, is_labelled, known = _SHAPES[shape]
+        body = line.text[start:]
+        if known.needs_rewriting:
+            body = _rewritten(body)
+            known = _BODIES[shape_of(body).decode()]
+        if known.is_dropped:
             return
-        first, *others = _pieces(body.strip())
-        self._add_piece(line, first, labels, rank, starts_line=True)
-        if others:
-            self._add_later_pieces(line, others, labels, rank)
-        if self.segments and (last := self.segments[-1]).kind == "frame" and last.line is line:
+        labels, rank = _WRITERS[line.text[:start]] if is_labelled else _NO_WRITER
+        if labels in self._open_frames and self._is_source_line(labels, body, known):
+            return
+        segments = self.segments
+        kind = known.kind
+        if kind is None:
+            self._add_pieces(line, body.strip(), known.cuts, labels, rank)
+        else:
+            if kind == "text" and segments and segments[-1].writer is not labels and self._continues_last(labels):
+                labels, rank = segments[-1].writer, segments[-1].rank
+            text = body.strip() if known.is_single_spaced else " ".join(body.split())
+            segments.append(Segment(line, (line.offset, len(segments)), kind, text, labels, rank, True))
+        if segments and (last := segments[-1]).kind == "frame" and last.line is line:
             self._open_frames[last.writer] = last, max(body.rfind("File "), 0)
+
+    def _add_pieces(
+        self, line: Line, body: str, cuts: Sequence[int], labels: tuple[str, ...], rank: int | None
+    ) -> None:
+        first, *others = (body[start:end] for start, end in pairwise([0, *cuts, len(body)]))
+        self._add_piece(line, first, labels, rank, starts_line=True)
+        self._add_later_pieces(line, others, labels, rank)
 
     def _add_later_pieces(self, line: Line, pieces: list[str], labels: tuple[str, ...], rank: int | None) -> None:
         outer = labels, rank
@@ -131,23 +216,17 @@ class Segmenter:
                 # A time stamp in mid-line starts a new record.
                 self._add_piece(line, text, labels, rank, plain="record" if prefix and not inner else "text")
 
-    def _is_source_line(self, labels: tuple[str, ...], body: str) -> bool:
-        stripped = body.lstrip()
-        if "╯ " in body.rstrip():
+    def _is_source_line(self, labels: tuple[str, ...], body: str, known: _Body) -> bool:
+        if known.closes_a_box:
             return False
-        if _LISTING.match(stripped) or (labels in self._open_frames and _LISTING.match(body)):
-            return True
-        opened = self._open_frames.pop(labels, None)
-        if opened is None or FRAME.search(body):
+        frame, column = self._open_frames[labels]
+        place = known.place_under_frame(column)
+        if place == "message":
+            del self._open_frames[labels]
             return False
-        frame, column = opened
-        # By column, this also works behind a prefix that is not known.
-        indented = body[column : column + 2].isspace() and not _KIND.match(body[column:].lstrip())
-        if indented or _CODE.match(stripped):
-            self._open_frames[labels] = opened
-            frame.source = frame.source or stripped
-            return True
-        return False
+        if place == "source" and not frame.source:
+            frame.source = body.lstrip()
+        return True
 
     def _add_piece(
         self,
@@ -185,31 +264,44 @@ class Segmenter:
         return len(labels) < len(last.writer) and last.writer[: len(labels)] == labels
 
 
-def _pieces(body: str) -> Iterator[str]:
-    start = 0
-    if _MAY_BREAK.search(body):
-        position = max(1, first.end() if (first := _KIND.match(body)) else 0)
-        while match := _BREAK.search(body, position):
-            yield body[start : match.start()]
-            start = match.start()
-            position = max(match.end(), start + prefix_length(body[start : start + 400]))
-            if position > match.end() or match[0].endswith("]:"):
-                # A prefix and the start of its message stay together.
-                position += 1 + len(body[position : position + 16]) - len(body[position : position + 16].lstrip())
-    yield body[start:]
+def _rewritten(body: str) -> str:
+    if "has occurred: " in body:
+        body = _DEBUGGER.sub(r"\1:", body)
+    return _FLATTENED_LISTING.sub("", body) if "╯ " in body else body
+
+
+def _cuts(body: str) -> Iterator[int]:
+    """Yields where each message after the first begins."""
+    position = max(1, first.end() if (first := _KIND.match(body)) else 0)
+    while match := _BREAK.search(body, position):
+        start = match.start()
+        yield start
+        position = max(match.end(), start + prefix_length(body[start : start + 400]))
+        if position > match.end() or match[0].endswith("]:"):
+            # A prefix and the start of its message stay together.
+            position += 1 + len(body[position : position + 16]) - len(body[position : position + 16].lstrip())
 
 
 def segment_lines(lines: list[Line]) -> list[Segment]:
+    shapes = shape_of("\n".join([line.text for line in lines]))
+    kept, kept_shapes = list(lines), shapes.split(b"\n")
+    for middle in reversed(list(_middles_of_runs(lines, shapes))):
+        del kept[middle], kept_shapes[middle]
     segmenter = Segmenter()
-    for _, alike in groupby(lines, key=lambda line: line.text.encode().translate(None, b"0123456789")):
-        run = list(alike)
-        # The middle of a run of progress lines adds nothing to its ends, but a roll of ranks differs in its digits.
-        if len(run) > 2 * _ALIKE_KEPT and not _MAY_BREAK.search(run[0].text) and "_RANK" not in run[0].text:
-            del run[_ALIKE_KEPT:-_ALIKE_KEPT]
-        for line in run:
-            segmenter.add(line)
+    for line, shape in zip(kept, kept_shapes, strict=False):
+        segmenter.add(line, shape)
     _read_closing_raise(segmenter.segments)
     return segmenter.segments
+
+
+def _middles_of_runs(lines: list[Line], shapes: bytes) -> Iterator[slice]:
+    """Yields the middle of each run of progress lines, which adds nothing to the run's ends."""
+    wordings = shapes.translate(None, b"0").split(b"\n")
+    is_like_the_next = bytes(map(eq, wordings, wordings[1:]))
+    for run in _LONG_RUN.finditer(is_like_the_next):
+        text = lines[run.start()].text
+        if not _MAY_BREAK.search(text) and "_RANK" not in text:  # A roll of ranks differs in its digits.
+            yield slice(run.start() + _ALIKE_KEPT, run.end() + 1 - _ALIKE_KEPT)
 
 
 def _read_closing_raise(segments: list[Segment]) -> None:

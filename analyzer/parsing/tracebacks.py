@@ -1,10 +1,13 @@
 """Reads Python's exceptions from an excerpt, one writer at a time: plain, chained, nested, rich, loguru and IPython."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
+
+from msgspec import Struct
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 from ddp_watch.analyzer.parsing.segments import FRAME, Segment
+from ddp_watch.analyzer.parsing.shapes import Memo
 from ddp_watch.analyzer.patterns import compile_late
 
 _LIBRARY = compile_late(
@@ -28,9 +31,10 @@ _ANY_EXCEPTION = compile_late(
 _SPAWNED_RANK = compile_late(r"-- Process (\d{1,7}) terminated")
 _CLEANUP = compile_late(r"destroy|clean_?up|tear_?down|shutdown")
 _CONTINUATION_SEGMENTS = 4
+_PATHS_KEPT = 2048
 
 
-class Frame(NamedTuple):
+class Frame(Struct, frozen=True, gc=False):
     file: str
     line: int
     function: str
@@ -42,13 +46,23 @@ class Frame(NamedTuple):
 
     @property
     def is_users(self) -> bool:
-        return not _LIBRARY.search(self.path)
+        return not _is_library(self.path)
 
     @property
     def package(self) -> str | None:
         """The library that the frame lies in, be it installed or a well-known one's checkout."""
-        match = _PACKAGE.match(self.path)
-        return next(filter(None, match.groups())) if match else None
+        return _package_of(self.path)
+
+
+@lru_cache(maxsize=_PATHS_KEPT)
+def _is_library(path: str) -> bool:
+    return _LIBRARY.search(path) is not None
+
+
+@lru_cache(maxsize=_PATHS_KEPT)
+def _package_of(path: str) -> str | None:
+    match = _PACKAGE.match(path)
+    return next(filter(None, match.groups())) if match else None
 
 
 @dataclass(eq=False)
@@ -104,13 +118,19 @@ class _Reader:
         self._rank: int | None = None
         self._from_top = self._linked = self._ignored = False
 
-    def read(self, segment: Segment) -> None:
+    def read_all(self, segments: list[Segment]) -> None:
+        for segment in segments:
+            # Most of a log is plain output outside any traceback.
+            if segment.kind not in ("text", "record") or self._open or self._frames:
+                self._read(segment)
+
+    def _read(self, segment: Segment) -> None:
         if self._open and self._continues(self._open, segment):
             self._open.segments.append(segment)
             return
         self._open = None
         if segment.kind == "frame":
-            self._frames.append(_frame(segment))
+            self._frames.append(Frame(*_PLACES[segment.text], segment.source))
         elif segment.kind == "header":
             self._frames, self._from_top = [], True
             self._linked |= segment.text.startswith("Original")
@@ -146,18 +166,20 @@ class _Reader:
         self._reset()
 
 
-def _frame(segment: Segment) -> Frame:
-    match = FRAME.match(segment.text)
+def _place(text: str) -> tuple[str, int, str]:
+    match = FRAME.match(text)
     assert match, "a frame segment is a match of FRAME"
     file, line, *function = (group for group in match.groups() if group)
-    return Frame(file, int(line), "".join(function), segment.source)
+    return file, int(line), "".join(function)
+
+
+_PLACES = Memo(_place)  # Every rank prints the same frames.
 
 
 def read_exceptions(parsed: ParsedExcerpt) -> list[Raised]:
     found = []
     for segments in parsed.by_writer.values():
         reader = _Reader()
-        for segment in segments:
-            reader.read(segment)
+        reader.read_all(segments)
         found += reader.found
     return sorted(found, key=lambda raised: raised.head.order)

@@ -8,12 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ddp_watch.analyzer.reading.anchors import AnchorFinder
-
-try:
-    # Counting lines with `bytes.count` would take longer than finding every anchor.
-    from stringzilla import count as _count
-except ImportError:
-    _count = bytes.count
+from ddp_watch.analyzer.reading.searching import count, find, rfind
 
 BLOCK_BYTES = 512 * 1024
 RADIUS = 8 * 1024
@@ -22,6 +17,7 @@ _FIRST_KEPT = 12
 _LAST_KEPT = 4
 _MAX_HITS_PER_BLOCK = 64
 _WORDING_BYTES = 120
+_MAX_PIECES = 1000
 
 
 class Excerpt(NamedTuple):
@@ -48,35 +44,45 @@ class ExcerptCollector:
         self._samples: dict[bytes, _Sample] = {}
         self._head = b""
         # The buffer starts at `_offset`, on `_line`. Its first `_margin` bytes are scanned, and kept as context.
-        self._buffer = bytearray()
+        self._buffer: list[bytes] = []
+        self._buffered = 0
         self._offset = 0
         self._line = 1
         self._margin = 0
 
     def feed(self, data: bytes) -> None:
-        for start in range(0, len(data), BLOCK_BYTES):
-            self._buffer += data[start : start + BLOCK_BYTES]
-            while len(self._buffer) >= (end := self._margin + BLOCK_BYTES) + RADIUS:
-                window = bytes(memoryview(self._buffer)[: end + RADIUS])
-                self._head = self._head or window[:_EDGE_BYTES]
-                self._scan(window, end, self._samples)
-                passed = end - RADIUS
-                self._line += _count(window, b"\n") - window.count(b"\n", passed)
-                self._offset += passed
-                self._margin = RADIUS
-                del self._buffer[:passed]
+        rest = memoryview(data)
+        while len(rest) >= (missing := self._margin + BLOCK_BYTES + RADIUS - self._buffered):
+            self._take_block(b"".join([*self._buffer, rest[:missing]]))
+            rest = rest[missing:]
+        self._buffer.append(data if len(rest) == len(data) else bytes(rest))
+        self._buffered += len(rest)
+        if len(self._buffer) > _MAX_PIECES:
+            self._buffer = [b"".join(self._buffer)]
+
+    def _take_block(self, window: bytes) -> None:
+        """Scans a block that has its context on both sides, and keeps its end as the context of the next."""
+        self._head = self._head or window[:_EDGE_BYTES]
+        self._scan(window, len(window) - RADIUS, self._samples)
+        passed = len(window) - 2 * RADIUS
+        self._line += count(window, b"\n", 0, passed)
+        self._offset += passed
+        self._margin = RADIUS
+        self._buffer, self._buffered = [window[passed:]], 2 * RADIUS
 
     def excerpts(self, unfed: bytes = b"") -> list[Excerpt]:
         """Returns the excerpts so far, in order and disjoint, as if the log ended with `unfed`. Feeding may go on."""
-        window = bytes(self._buffer) + unfed
+        window = b"".join([*self._buffer, unfed])
         if self._offset == 0 and b"\n" not in window:
             window = window.replace(b"\r", b"\n")
+        if self._offset == 0 and len(window) <= 2 * _EDGE_BYTES:
+            return [Excerpt(0, 1, window)]  # Its start and its end are all of it.
         samples = {anchor: sample.copy() for anchor, sample in self._samples.items()}
         self._scan(window, len(window), samples)
         tail = max(0, len(window) - _EDGE_BYTES)
         kept = {
             Excerpt(0, 1, self._head or window[:_EDGE_BYTES]),
-            Excerpt(self._offset + tail, self._line + window.count(b"\n", 0, tail), window[tail:]),
+            Excerpt(self._offset + tail, self._line + count(window, b"\n", 0, tail), window[tail:]),
         }
         for sample in samples.values():
             kept.update(sample.first, sample.last)
@@ -99,7 +105,7 @@ class ExcerptCollector:
         line, counted = self._line, 0
         for hit in sorted(hits):
             start = max(0, hit - RADIUS)
-            line += window.count(b"\n", counted, start)
+            line += count(window, b"\n", counted, start)
             counted = start
             excerpts[hit] = Excerpt(self._offset + start, line, window[start : hit + RADIUS])
         return excerpts
@@ -107,7 +113,7 @@ class ExcerptCollector:
 
 def _new_wordings(window: bytes, anchor: bytes, start: int, end: int, seen: set[bytes]) -> Iterator[int]:
     for _ in range(_MAX_HITS_PER_BLOCK):
-        if len(seen) >= _FIRST_KEPT or (hit := window.find(anchor, start, end)) < 0:
+        if len(seen) >= _FIRST_KEPT or (hit := find(window, anchor, start, end)) < 0:
             return
         wording = window[hit : hit + _WORDING_BYTES].partition(b"\n")[0].translate(None, b"0123456789")
         if wording not in seen:
@@ -118,7 +124,7 @@ def _new_wordings(window: bytes, anchor: bytes, start: int, end: int, seen: set[
 
 def _last_hits(window: bytes, anchor: bytes, start: int, end: int) -> list[int]:
     hits: list[int] = []
-    while len(hits) < _LAST_KEPT and (end := window.rfind(anchor, start, end)) >= 0:
+    while len(hits) < _LAST_KEPT and (end := rfind(window, anchor, start, end)) >= 0:
         hits.append(end)
     return hits[::-1]
 

@@ -1,5 +1,6 @@
 """The command line. Each subcommand is imported only when it is asked for, so that a job starts at once."""
 
+import gc
 import io
 import os
 import shutil
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 _SUBCOMMANDS = ("run", "status", "triage", "tail", "bot", "doctor", "demo", "history", "fixes", "signatures", "hook")
+# Python's default of 700 makes it look for garbage all through the imports, and several times for each log.
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 class _LazyGroup(click.Group):
@@ -76,6 +79,7 @@ def _drop_unwritable_output() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A pipe has a code page, which lacks most characters.
     try:
@@ -87,5 +91,6 @@ def main() -> None:
     except click.Abort:
         code = 130
     _drop_unwritable_output()
+    gc.freeze()  # Python would otherwise search every module for garbage as it exits.
     # A Windows status such as 0xC0000005 gets through sys.exit only as a signed number.
     sys.exit(code - (1 << 32) if code and code >= 1 << 31 else code or 0)

@@ -1,0 +1,32 @@
+"""Remembers what was worked out about a line, for the next one of the same shape.
+
+A line's shape is the line with a 0 for each digit. Steps, ranks and reruns repeat a few shapes over and over.
+"""
+
+from collections.abc import Callable
+from typing import AnyStr, Generic, TypeVar
+
+_Value = TypeVar("_Value")
+_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_MAX_BYTES = 8 << 20
+_BYTES_PER_ENTRY = 400
+
+
+def shape_of(text: str) -> bytes:
+    return text.encode().translate(_TO_ZERO)
+
+
+class Memo(dict[AnyStr, _Value], Generic[AnyStr, _Value]):
+    """Computes each value once. Unlike `lru_cache`, it is bounded in bytes, since a line can be of any length."""
+
+    def __init__(self, compute: Callable[[AnyStr], _Value]) -> None:
+        self._compute: Callable[[AnyStr], _Value] = compute
+        self._bytes = 0
+
+    def __missing__(self, key: AnyStr) -> _Value:
+        if self._bytes > _MAX_BYTES:
+            self.clear()
+            self._bytes = 0
+        self._bytes += len(key) + _BYTES_PER_ENTRY
+        value = self[key] = self._compute(key)
+        return value
