@@ -4,7 +4,8 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
+from operator import contains
 from typing import Any
 
 MASK = "[redacted]"
@@ -93,6 +94,8 @@ _SIGNS = (
     *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "sk-", "xox", "akia", "asia", "aiza"),
     *("nvapi-", "pypi-", "wandb_v1_", "eyj"),
 )
+# A pattern that ignores case takes these for an i or an s, in lower case.
+_LIKE_ASCII = ("i\u0307", "\u0131", "\u017f")
 _HOME = re.compile(
     r"(?i)(\b[a-z]:[\\/]+Users[\\/]+|/mnt/[a-z]/Users/)(?:[^\\/\"\n:]{1,64}(?=[\\/])|[^\s\\/\"']+)"
     r"|([\\/](?:(?:nfs|data|u)?[-_]?homes?\d{0,3}|users?\d{0,3}|scratch)[\\/]+)[^\s\\/\"':,)]+"
@@ -175,7 +178,7 @@ def _without_command_secrets(argv: Sequence[str]) -> list[str]:
 
 def _has_sign(text: str, signs: Sequence[str]) -> bool:
     lowered = text.lower()
-    return not text.isascii() or any(sign in lowered for sign in signs)
+    return any(map(contains, repeat(lowered), signs if lowered.isascii() else (*signs, *_LIKE_ASCII)))
 
 
 def _matches(text: str, patterns: Sequence[str], signs: Sequence[str]) -> Iterator[tuple[int, int]]:

@@ -54,7 +54,7 @@ def holds(condition: str, value: str) -> bool:
     """Returns whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
     if not is_version_range(condition):
         try:
-            return compiled(condition).fullmatch(value, timeout=0.25) is not None
+            return compiled(condition).fullmatch(value, concurrent=False, timeout=0.25) is not None
         except TimeoutError:
             return False
     release = _RELEASE.match(value)

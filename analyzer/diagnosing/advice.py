@@ -39,18 +39,23 @@ def advise(
 
 
 def _with_environment(entries: Sequence[Advice], values: Mapping[str, str], found: JobEnvironment) -> dict[str, str]:
-    wanted = {"os"}.union(
-        *(placeholders(" ".join([entry.text, *entry.env.values()])) | set(entry.when) for entry in entries)
-    )
+    wanted = {"os"}
+    for entry in entries:
+        wanted.update(entry.when, placeholders(entry.text), *map(placeholders, entry.env.values()))
     from_log = {name: value for name, value in values.items() if name not in HOST_VALUES}
     other_port = "29512" if values.get("port") == "29511" else "29511"
     return {**found.lookup(wanted), "other_port": other_port, "local_folder": NEW_FOLDER, **from_log}
 
 
 def _applicable(entries: Sequence[Advice], values: Mapping[str, str]) -> tuple[Advice, ...]:
-    return tuple(
-        entry for entry in entries if all(holds(test, values.get(name, "")) for name, test in entry.when.items())
-    )
+    return tuple(entry for entry in entries if _applies(entry, values))
+
+
+def _applies(entry: Advice, values: Mapping[str, str]) -> bool:
+    for name, condition in entry.when.items():  # noqa: SIM110  # `all` takes twice as long, for each of many entries.
+        if not holds(condition, values.get(name, "")):
+            return False
+    return True
 
 
 def _variables(entry: Advice) -> dict[str, str | None]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.programs import find_program, program_name
+from ddp_watch.analyzer.reading.searching import find
 from ddp_watch.analyzer.shells import Shell
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES
@@ -39,13 +40,21 @@ _SYSTEMS = {
     "windows": r"\b[A-Z]:\\|WinError|system error: 100\d\d|\\torch\\|\.exe\b|\b[Oo]n Windows|DLL load",
     "macos": r"/Users/|/opt/homebrew|nodename nor servname|code: -48\b|rrno:? 48\b",
 }
-# A pattern without a literal start is slow, so these are tried only where one of their words occurs.
+# The patterns are slow, so each is tried only where one of its words occurs.
 _NEEDS_ONE_OF = {
     "accelerate": ("accelerate", "main_process_port"),
     "deepspeed": ("deepspeed", "launch.py"),
     "coqui": ("trainer", "coqpit"),
+    "torchrun": ("torchrun", "distributed", "failed (exitcode"),
+    "lightning": ("lightning",),
+    "spawn": ("multiprocessing",),
     "mpirun": ("mpirun", "mpiexec"),
     "srun": ("srun", "slurmstepd"),
+    "sglang": ("sglang",),
+    "vllm": ("vllm", "Vllm", "EngineCore"),
+    "megatron": ("egatron",),
+    "inductor": ("inductor", "cudagraph_trees"),
+    "transformers": ("transformers",),
     "wsl": ("WSL", "microsoft"),
     "windows": ("\\", "Win", "system error", ".exe", "DLL load"),
     "macos": ("/Users/", "homebrew", "nodename", "code: -48", "rrno"),
@@ -170,5 +179,9 @@ def _programs_of(command: Sequence[str]) -> str:
 
 
 def _first(table: Mapping[str, str], text: str) -> str | None:
-    possible = (name for name in table if text and any(word in text for word in _NEEDS_ONE_OF.get(name, [""])))
-    return next((name for name in possible if re.search(table[name], text)), None)
+    data = text.encode(errors="replace")
+    for name, pattern in table.items():
+        words = _NEEDS_ONE_OF[name]
+        if text and any(find(data, word.encode(), 0, len(data)) >= 0 for word in words) and re.search(pattern, text):
+            return name
+    return None

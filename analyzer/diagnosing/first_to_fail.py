@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from ddp_watch.analyzer.diagnosing.candidates import Candidate
 from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.parsing.exits import Exit
+from ddp_watch.analyzer.parsing.parsed_excerpt import windows
 from ddp_watch.analyzer.parsing.prefixes import host_in
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.patterns import compile_late
@@ -85,7 +86,13 @@ def _host_of_nccl_rank(rank: int | None, seen: Observations) -> str | None:
     """Only the largest communicator numbers its ranks as the job does, and only if no two hosts claim the rank."""
     if rank is None:
         return None
-    members = [found for one in seen.excerpts if "NCCL INFO" in one.text for found in _NCCL_MEMBER.findall(one.text)]
+    texts = [one.text for one in seen.excerpts if "NCCL INFO" in one.text]
+    members = [
+        found
+        for text in texts
+        for start, end in windows(text, (" nranks ", " nRanks "), _SIGNED_COLUMNS, _SIGNED_COLUMNS)
+        for found in _NCCL_MEMBER.findall(text, start, end)
+    ]
     largest = max((int(size) for _, _, size in members), default=0)
     hosts = {host for host, number, size in members if (int(number), int(size)) == (rank, largest)}
     return hosts.pop() if len(hosts) == 1 else None

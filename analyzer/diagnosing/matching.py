@@ -81,7 +81,7 @@ def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None
 
 
 def _search(pattern: str, text: str) -> "regex.Match[str] | None":
-    return compiled(pattern).search(text, timeout=PATTERN_SECONDS)
+    return compiled(pattern).search(text, concurrent=False, timeout=PATTERN_SECONDS)
 
 
 def _captures(match: "regex.Match[str]") -> dict[str, str]:
@@ -105,7 +105,7 @@ def _match_text(
     matches = [
         match
         for start, end in windows(parsed.text, anchors.intersection(rule.anchors), _BEFORE_ANCHOR, _AFTER_ANCHOR)
-        for match in pattern.finditer(parsed.text, start, end, timeout=PATTERN_SECONDS)
+        for match in pattern.finditer(parsed.text, start, end, concurrent=False, timeout=PATTERN_SECONDS)
     ]
     del matches[_MATCHES_AT_EACH_END:-_MATCHES_AT_EACH_END]
     for match in matches:

@@ -70,7 +70,8 @@ def output_after(end: int, segments: Sequence[Segment]) -> int | None:
 def _relaunches(segments: Sequence[Segment]) -> Iterator[int]:
     """Yields where ddp-watch says that it relaunches. Where several nodes say so of one attempt, the last counts."""
     attempt = pending = None
-    for index, segment in enumerate(segments):
+    narration = [(index, segment) for index, segment in enumerate(segments) if _NARRATION in segment.text]
+    for index, segment in narration:
         if (match := _ATTEMPT.match(segment.text)) and match[1] != attempt:
             attempt = match[1]
             if pending is not None:

@@ -36,7 +36,7 @@ def find_root_cause(seen: Observations, *, is_growing: bool = False) -> Failures
 
     exits = [ending.segment.order for ending in seen.exits if ending.segment]
     progress = TrainingProgress(seen.excerpts, max(exits, default=(-1, 0)))
-    aborts = {segment.order for segment in _segments(seen) if "terminate called" in segment.text}
+    aborts = _aborts(seen)
     last_crash = max([*exits, *(raised.head.order for raised in seen.exceptions)], default=(-1, 0))
     non_fatal: list[Candidate] = []
     fatal: list[Candidate] = []
@@ -83,6 +83,12 @@ def _explained_lines(seen: Observations, harmless: Sequence[Finding], non_fatal:
         *(segment for raised in seen.exceptions if raised.ignored for segment in raised.segments),
     ]
     return {segment.line.number for segment in segments if segment}
+
+
+def _aborts(seen: Observations) -> set[tuple[int, int]]:
+    if "terminate called" not in seen.anchors:
+        return set()
+    return {segment.order for segment in _segments(seen) if "terminate called" in segment.text}
 
 
 def _segments(seen: Observations) -> Iterator[Segment]:
@@ -169,7 +175,7 @@ def _fatal_despite_later_output(non_fatal: Sequence[Candidate]) -> Candidate | N
 def _has_unexplained_failure(seen: Observations, progress: TrainingProgress, aborts: set[tuple[int, int]]) -> bool:
     """Returns whether the log ends in an abort, or in a traceback that is cut off before its exception."""
     last_exception = max((raised.head.order for raised in seen.exceptions), default=(-1, 0))
-    headers = {segment.order for segment in _segments(seen) if segment.kind == "header"}
+    headers = {segment.order for parsed in seen.excerpts for segment in parsed.segments if segment.kind == "header"}
     signs = aborts | {order for order in headers if order > last_exception}
     return _ends_in_frames(seen) or any(not progress.got_past(order, looks_fatal=True) for order in signs)
 

@@ -1,7 +1,6 @@
 """Finds signs of training in a log, to tell an error that ended a job from one that the job got past."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
@@ -33,8 +32,17 @@ _BUFFERED_BYTES = 16 * 1024
 _Order = tuple[int, int]
 
 
+def _counters(text: str) -> list[str]:
+    # Looking for the words first is many times as fast as the pattern.
+    return _COUNTER.findall(text) if "tep" in text or "poch" in text or "ter" in text or "atch" in text else []
+
+
+def _results(text: str) -> list[str]:
+    return _RESULT.findall(text) if "oss" in text or "Training " in text else []
+
+
 def shows_progress(text: str) -> bool:
-    return bool(_COUNTER.search(text) or _RESULT.search(text) or BAR.search(text))
+    return bool(_counters(text) or _results(text) or ("<" in text and BAR.search(text)))
 
 
 def shows_start(text: str) -> bool:
@@ -55,15 +63,16 @@ class TrainingProgress:
     @cached_property
     def _last_marks(self) -> list[list[_Order]]:
         """For each kind of mark, where its last few different ones stand, the latest first."""
-        return [self._last_places(_COUNTER), self._last_places(_RESULT)]
+        return [self._last_places(_counters), self._last_places(_results)]
 
-    def _last_places(self, pattern: re.Pattern[str]) -> list[_Order]:
+    def _last_places(self, find_marks: Callable[[str], list[str]]) -> list[_Order]:
         places: dict[str, _Order] = {}
         for segment in reversed(self._segments):
-            for mark in reversed(pattern.findall(segment.text)):
-                places.setdefault(mark, segment.order)
-            if len(places) >= _FEW_STEPS:
-                break
+            if marks := find_marks(segment.text):
+                for mark in reversed(marks):
+                    places.setdefault(mark, segment.order)
+                if len(places) >= _FEW_STEPS:
+                    break
         return list(places.values())[:_FEW_STEPS]
 
     @cached_property

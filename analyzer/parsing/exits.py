@@ -29,7 +29,8 @@ _FORMS = [
     (anchors, compile_late(pattern))
     for anchors, pattern in (
         (("exitcode",), rf"failed \(exitcode: {_CODE}\)(?: local_rank: (?P<local_rank>\d{{1,7}}))?"),
-        (("exitcode",), rf"(?:(?:host ?: (?P<host>\S+) )?rank ?: {_RANK} \(local_rank: (?P<local_rank>\d{{1,7}})\) "
+        (("exitcode",), rf"(?=[hre])(?:(?:host ?: (?P<host>\S+) )?rank ?: {_RANK} "
+                        rf"\(local_rank: (?P<local_rank>\d{{1,7}})\) "
                         rf"(?:error_file: \S+ )?|(?<![(\w]))exitcode ?: {_CODE}"),
         (("with return code",), rf"exits with return code = {_CODE}"),
         (("terminated with ",), rf"[Pp]rocess (?:{_RANK}|with PID \d+) terminated with "

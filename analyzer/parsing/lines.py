@@ -12,12 +12,13 @@ from ddp_watch.analyzer.parsing.prefixes import prefix_length
 from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 
+_CONTROL_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])"
+_ESCAPES = compile_late(_CONTROL_SEQUENCE)
 # Colour codes also survive as text: through JSON, syslog, `cat -v` and a browser's clipboard.
-_ESCAPES = compile_late(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])"
-    r"|(?:\\u001[bB]|\\x1[bB]|\\033|#033|\^\[|\ufffd|\u241b)\[[\d;]*[mK]"
+_ESCAPES_OF_ANY_FORM = compile_late(
+    rf"{_CONTROL_SEQUENCE}|(?:\\u001[bB]|\\x1[bB]|\\033|#033|\^\[|\ufffd|\u241b)\[[\d;]*[mK]"
 )
-_ESCAPE_STARTS = ("\x1b", "\\u001", "\\x1", "\ufffd[", "\u241b")
+_SPELT_ESCAPES = ("\\u001", "\\x1", "\\033", "#033", "^[", "\ufffd[", "\u241b")
 _INVISIBLE = compile_late("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 _TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\u202f": " "}
 # HTML also knows entities without a semicolon, but in a log `&region=` is part of a URL.
@@ -32,7 +33,7 @@ _NEW_MESSAGE = compile_late(
 _USUAL_WIDTHS = frozenset({60, 72, 79, 80, 100, 119, 120, 132, 160})
 _MIN_WRAP_WIDTH = 40
 _LONG_WORD = 16
-_PLAIN_BYTES = bytes([9, 10, 13, *range(32, 127)]).translate(None, b"&\\")
+_PLAIN_BYTES = bytes([9, 10, 13, *range(32, 127)]).translate(None, b"&\\#^")
 
 
 class Line(Struct, frozen=True, gc=False):
@@ -45,7 +46,8 @@ class Line(Struct, frozen=True, gc=False):
 
 def read_lines(excerpt: Excerpt) -> list[Line]:
     # UTF-16 that was appended to other text, or cut in mid-character, has lost its NULs but not its byte order mark.
-    text = _plain(excerpt.data.replace(codecs.BOM_UTF16_LE, b"").decode("utf-8", "replace"))
+    data = excerpt.data.replace(codecs.BOM_UTF16_LE, b"") if b"\xff" in excerpt.data else excerpt.data
+    text = _plain(data.decode("utf-8", "replace"))
     saved = text.split("\n")
     offsets = accumulate([len(line) + 1 for line in saved], initial=excerpt.offset)
     lines = list(map(Line, count(excerpt.line), offsets, saved))
@@ -60,15 +62,17 @@ def read_lines(excerpt: Excerpt) -> list[Line]:
 
 
 def _plain(text: str) -> str:
-    unusual = _unusual_characters(text)
-    if "033[" in text or "^[" in text or any(start[0] in unusual and start in text for start in _ESCAPE_STARTS):
-        text = _ESCAPES.sub("", text)
-    if not unusual:
+    if not (unusual := _unusual_characters(text)):
         return text
+    if any(start[0] in unusual and start in text for start in _SPELT_ESCAPES):
+        text = _ESCAPES_OF_ANY_FORM.sub("", text)
+    elif "\x1b" in unusual:
+        text = _ESCAPES.sub("", text)
+        unusual = _unusual_characters(text)
     if "&" in unusual:
         # An escaped line break must not shift the numbers of the lines after it.
         text = _ENTITY.sub(lambda match: html.unescape(match[0]).replace("\n", " "), text)
-    unusual = _unusual_characters(text)
+        unusual = _unusual_characters(text)
     for typeset, plain in _TYPOGRAPHY.items():
         if typeset in unusual:
             text = text.replace(typeset, plain)

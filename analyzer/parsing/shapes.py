@@ -8,7 +8,7 @@ from typing import AnyStr, Generic, TypeVar
 
 _Value = TypeVar("_Value")
 _TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_MAX_BYTES = 8 << 20
+_MAX_BYTES = 16 << 20
 _BYTES_PER_ENTRY = 400
 
 

@@ -80,12 +80,12 @@ class ExcerptCollector:
         samples = {anchor: sample.copy() for anchor, sample in self._samples.items()}
         self._scan(window, len(window), samples)
         tail = max(0, len(window) - _EDGE_BYTES)
-        kept = {
+        kept = [
             Excerpt(0, 1, self._head or window[:_EDGE_BYTES]),
             Excerpt(self._offset + tail, self._line + count(window, b"\n", 0, tail), window[tail:]),
-        }
+        ]
         for sample in samples.values():
-            kept.update(sample.first, sample.last)
+            kept += [*sample.first, *sample.last]
         return list(_merged(sorted(kept)))
 
     def _scan(self, window: bytes, end: int, samples: dict[bytes, _Sample]) -> None:
