@@ -2,39 +2,73 @@
 
 import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from ddp_watch.signatures import cache
+
+# Up to here, hearing of every hit is quicker than searching the block again for each anchor.
+_MAX_REPORTED_HITS = 500
 
 
 class AnchorFinder(Protocol):
     def present(self, block: bytes) -> list[bytes]:
         """Returns the anchors that occur in the block, sorted."""
 
+    def places(self, block: bytes) -> Mapping[bytes, list[int] | None]:
+        """Returns the anchors that occur in the block, each with where it starts, or None if that is not known."""
+
 
 class HyperscanFinder:
-    """Finds all anchors in one pass. Each is reported once, so a block full of hits costs no more than a clean one."""
+    """Finds all anchors in one pass. A block full of hits costs little more than a clean one."""
 
     def __init__(self, anchors: Sequence[bytes]) -> None:
+        import hyperscan
+
         self._anchors = sorted(set(anchors))
-        self._database = _database(self._anchors)
-        # The database has one scratch space, which two threads must not use at once.
+        self._first_hits = _database(self._anchors, hyperscan.HS_FLAG_SINGLEMATCH)
+        # A database has one scratch space, which two threads must not use at once.
         self._lock = threading.Lock()
+
+    @cached_property
+    def _all_hits(self) -> Any:
+        return _database(self._anchors, 0)
 
     def present(self, block: bytes) -> list[bytes]:
         found: list[int] = []
         with self._lock:
-            self._database.scan(block, match_event_handler=lambda index, *_: found.append(index))
+            self._first_hits.scan(block, match_event_handler=lambda index, *_: found.append(index))
         return [self._anchors[index] for index in sorted(found)]
 
+    def places(self, block: bytes) -> Mapping[bytes, list[int] | None]:
+        import hyperscan
 
-def _database(anchors: Sequence[bytes]) -> Any:
+        hits: list[tuple[int, int]] = []
+
+        def note_or_stop(index: int, _start: int, end: int, _flags: int, _context: None) -> bool:
+            hits.append((index, end))
+            return len(hits) > _MAX_REPORTED_HITS
+
+        try:
+            with self._lock:
+                self._all_hits.scan(block, match_event_handler=note_or_stop)
+        except hyperscan.ScanTerminated:
+            return dict.fromkeys(self.present(block))
+        places: dict[bytes, list[int]] = {}
+        for index, end in hits:
+            anchor = self._anchors[index]
+            places.setdefault(anchor, []).append(end - len(anchor))
+        return places
+
+
+def _database(anchors: Sequence[bytes], flags: int) -> Any:
     """Returns Hyperscan's database for the anchors, from the cache if it holds one that runs on this processor."""
     import hyperscan
 
-    name = cache.entry_name("anchors", [hyperscan.__version__.encode(), Path(__file__).read_bytes(), *anchors])
+    inputs = (f"{hyperscan.__version__} {flags}".encode(), Path(__file__).read_bytes(), b"\0".join(anchors))
+    name = cache.entry_name("anchors", inputs)
     if stored := cache.read_entry(name):
         with contextlib.suppress(hyperscan.error, TypeError):  # Older versions of `loadb` take no mode.
             database = hyperscan.loadb(stored, hyperscan.HS_MODE_BLOCK)
@@ -44,7 +78,7 @@ def _database(anchors: Sequence[bytes]) -> Any:
     database.compile(
         expressions=[b"".join(b"\\x%02x" % byte for byte in anchor) for anchor in anchors],
         ids=list(range(len(anchors))),
-        flags=hyperscan.HS_FLAG_SINGLEMATCH,
+        flags=flags,
     )
     cache.write_entry(name, hyperscan.dumpb(database))
     return database
@@ -60,6 +94,9 @@ class PortableFinder:
 
     def present(self, block: bytes) -> list[bytes]:
         return [anchor for anchor, pattern in self._patterns.items() if pattern.search(block)]
+
+    def places(self, block: bytes) -> Mapping[bytes, list[int] | None]:
+        return dict.fromkeys(self.present(block))
 
 
 def best_finder(anchors: Sequence[bytes]) -> AnchorFinder:

@@ -3,8 +3,10 @@
 The log is cut into blocks at fixed offsets, so the excerpts do not depend on the chunks that it arrives in.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from ddp_watch.analyzer.reading.anchors import AnchorFinder
@@ -38,24 +40,36 @@ class _Sample:
         return _Sample(set(self.wordings), list(self.first), list(self.last))
 
 
+class _LineCounter:
+    """Gives the line numbers of places in a window, which must be asked for in order. No byte is counted twice."""
+
+    def __init__(self, window: bytes, first_line: int) -> None:
+        self._window, self._line, self._counted = window, first_line, 0
+
+    def at(self, place: int) -> int:
+        self._line += count(self._window, b"\n", self._counted, place)
+        self._counted = place
+        return self._line
+
+
 class ExcerptCollector:
     def __init__(self, finder: AnchorFinder) -> None:
         self._finder = finder
         self._samples: dict[bytes, _Sample] = {}
         self._head = b""
         # The buffer starts at `_offset`, on `_line`. Its first `_margin` bytes are scanned, and kept as context.
-        self._buffer: list[bytes] = []
+        self._buffer: list[bytes | memoryview] = []
         self._buffered = 0
         self._offset = 0
         self._line = 1
         self._margin = 0
 
     def feed(self, data: bytes) -> None:
-        rest = memoryview(data)
+        rest = memoryview(bytes(data))  # Only what is not `bytes` already, and so may change, is copied.
         while len(rest) >= (missing := self._margin + BLOCK_BYTES + RADIUS - self._buffered):
             self._take_block(b"".join([*self._buffer, rest[:missing]]))
             rest = rest[missing:]
-        self._buffer.append(data if len(rest) == len(data) else bytes(rest))
+        self._buffer.append(rest)
         self._buffered += len(rest)
         if len(self._buffer) > _MAX_PIECES:
             self._buffer = [b"".join(self._buffer)]
@@ -63,9 +77,10 @@ class ExcerptCollector:
     def _take_block(self, window: bytes) -> None:
         """Scans a block that has its context on both sides, and keeps its end as the context of the next."""
         self._head = self._head or window[:_EDGE_BYTES]
-        self._scan(window, len(window) - RADIUS, self._samples)
+        lines = _LineCounter(window, self._line)
+        self._scan(window, len(window) - RADIUS, self._samples, lines)
         passed = len(window) - 2 * RADIUS
-        self._line += count(window, b"\n", 0, passed)
+        self._line = lines.at(passed)
         self._offset += passed
         self._margin = RADIUS
         self._buffer, self._buffered = [window[passed:]], 2 * RADIUS
@@ -78,55 +93,64 @@ class ExcerptCollector:
         if self._offset == 0 and len(window) <= 2 * _EDGE_BYTES:
             return [Excerpt(0, 1, window)]  # Its start and its end are all of it.
         samples = {anchor: sample.copy() for anchor, sample in self._samples.items()}
-        self._scan(window, len(window), samples)
+        lines = _LineCounter(window, self._line)
+        self._scan(window, len(window), samples, lines)
         tail = max(0, len(window) - _EDGE_BYTES)
         kept = [
             Excerpt(0, 1, self._head or window[:_EDGE_BYTES]),
-            Excerpt(self._offset + tail, self._line + count(window, b"\n", 0, tail), window[tail:]),
+            Excerpt(self._offset + tail, lines.at(tail), window[tail:]),
         ]
         for sample in samples.values():
             kept += [*sample.first, *sample.last]
         return list(_merged(sorted(kept)))
 
-    def _scan(self, window: bytes, end: int, samples: dict[bytes, _Sample]) -> None:
+    def _scan(self, window: bytes, end: int, samples: dict[bytes, _Sample], lines: _LineCounter) -> None:
         chosen = []
-        for anchor in self._finder.present(window):
+        for anchor, places in self._finder.places(window).items():
+            if places is None:
+                early, last = _search(window, anchor, self._margin, end)
+            else:
+                hits = places[bisect_left(places, self._margin) : bisect_left(places, end)]
+                early, last = iter(hits), hits[-_LAST_KEPT:]
             sample = samples.setdefault(anchor, _Sample())
-            limit = end + len(anchor) - 1
-            first = list(_new_wordings(window, anchor, self._margin, limit, sample.wordings))
-            chosen.append((sample, first, _last_hits(window, anchor, self._margin, limit)))
-        excerpts = self._cut(window, {hit for _, first, last in chosen for hit in first + last})
+            chosen.append((sample, _new_wordings(window, early, sample.wordings), last))
+        excerpts = {}
+        for hit in sorted({hit for _, first, last in chosen for hit in first + last}):
+            start = max(0, hit - RADIUS)
+            excerpts[hit] = Excerpt(self._offset + start, lines.at(start), window[start : hit + RADIUS])
         for sample, first, last in chosen:
             sample.first += [excerpts[hit] for hit in first]
-            sample.last = [*sample.last, *(excerpts[hit] for hit in last)][-_LAST_KEPT:]
-
-    def _cut(self, window: bytes, hits: set[int]) -> dict[int, Excerpt]:
-        excerpts = {}
-        line, counted = self._line, 0
-        for hit in sorted(hits):
-            start = max(0, hit - RADIUS)
-            line += count(window, b"\n", counted, start)
-            counted = start
-            excerpts[hit] = Excerpt(self._offset + start, line, window[start : hit + RADIUS])
-        return excerpts
+            sample.last = (sample.last + [excerpts[hit] for hit in last])[-_LAST_KEPT:]
 
 
-def _new_wordings(window: bytes, anchor: bytes, start: int, end: int, seen: set[bytes]) -> Iterator[int]:
-    for _ in range(_MAX_HITS_PER_BLOCK):
-        if len(seen) >= _FIRST_KEPT or (hit := find(window, anchor, start, end)) < 0:
-            return
+def _search(window: bytes, anchor: bytes, start: int, end: int) -> tuple[Iterator[int], list[int]]:
+    """Returns the hits that begin between two places, each sought only when it is asked for, and the last ones."""
+    limit = end + len(anchor) - 1
+
+    def in_order(position: int) -> Iterator[int]:
+        while (hit := find(window, anchor, position, limit)) >= 0:
+            yield hit
+            position = hit + len(anchor)
+
+    last: list[int] = []
+    before = limit
+    while len(last) < _LAST_KEPT and (before := rfind(window, anchor, start, before)) >= 0:
+        last.insert(0, before)
+    return in_order(start), last
+
+
+def _new_wordings(window: bytes, hits: Iterator[int], seen: set[bytes]) -> list[int]:
+    new: list[int] = []
+    if len(seen) >= _FIRST_KEPT:
+        return new
+    for hit in islice(hits, _MAX_HITS_PER_BLOCK):
         wording = window[hit : hit + _WORDING_BYTES].partition(b"\n")[0].translate(None, b"0123456789")
         if wording not in seen:
             seen.add(wording)
-            yield hit
-        start = hit + len(anchor)
-
-
-def _last_hits(window: bytes, anchor: bytes, start: int, end: int) -> list[int]:
-    hits: list[int] = []
-    while len(hits) < _LAST_KEPT and (end := rfind(window, anchor, start, end)) >= 0:
-        hits.append(end)
-    return hits[::-1]
+            new.append(hit)
+            if len(seen) >= _FIRST_KEPT:
+                break
+    return new
 
 
 def _merged(excerpts: list[Excerpt]) -> Iterator[Excerpt]:
