@@ -1,56 +1,51 @@
-"""Measures triage's speed and memory on generated logs. Needs Linux, ripgrep and 3 GB of disk."""
+"""Measures triage's speed and memory on generated logs. Needs Linux, two cores, ripgrep and 2 GB of disk.
 
+Each time is that of the whole process, and the best of several runs that alternate with what it is compared to.
+"""
+
+import argparse
+import io
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import job_logs
+
+from ddp_watch.rule_cases import read_cases
 from ddp_watch.signatures import causes
+from ddp_watch.signatures.loader import load_rules
 
 DDP_WATCH = str(Path(sys.executable).with_name("ddp-watch"))
-CORPUS = Path(__file__).resolve().parents[1] / "corpus"
-GB, SMALL_LOGS, SMALL_BYTES = 10**9, 10_000, 20_000
+ROOT = Path(__file__).resolve().parents[1]
+RELEASE_1 = "e543cc8"
+GB, MAX_MEGABYTES = 10**9, 200
+FEW_ANCHORS = 80
 FAILURE = b"[rank3]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n"
-ALARMS = (
-    "[W101 09:00:00.{n} socket.cpp:209] [c10d] The hostname of the client socket cannot be retrieved. err=-3",
-    "cn{n}:71:71 [0] NCCL WARN NET/IB : Got async event : client reregistration",
-    "ERROR loader: skipping sample {n}: OSError: image file is truncated",
-    "/srv/job/model.py:{n}: UserWarning: Grad strides do not match bucket view strides.",
-)
 
 
-@dataclass
-class Run:
+class Run(NamedTuple):
     seconds: float
     megabytes: float
     out: bytes
 
 
-def steps(count: int, alarming: bool = False) -> bytes:
-    draw = random.Random(1)
-    lines = []
-    for step in range(count):
-        stamp, rate = f"2026-03-01 09:{step // 60 % 60:02}:{step % 60:02}", draw.randrange(9999)
-        lines.append(f"{stamp} INFO epoch {step // 999} step {step} | loss {draw.random():.4f} | {rate} tok/s")
-        if alarming:
-            lines.append(draw.choice(ALARMS).format(n=step))
-    return "\n".join([*lines, ""]).encode()
+class Row(NamedTuple):
+    work: str
+    measured: str
+    target: str
+    is_met: bool
 
 
-def repeated(block: bytes, size: int) -> Iterator[bytes]:
-    yield from (block for _ in range(size // len(block) + 1))
-    yield FAILURE
-
-
-def run(command: list[str], cores: int, feed: Iterable[bytes] = ()) -> Run:
+def run(command: Sequence[str | Path], cores: int, feed: Iterable[bytes] = ()) -> Run:
     allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     with tempfile.TemporaryFile() as out:
         start = time.perf_counter()
@@ -69,91 +64,144 @@ def run(command: list[str], cores: int, feed: Iterable[bytes] = ()) -> Run:
 
 
 def watch_memory(pid: int, peak: list[float]) -> None:
-    """Records a process's peak memory. The figure from wait4 would include this process's own, from before exec."""
+    """Records the peak memory of a process or of its largest worker. wait4's figure would include this process."""
     try:
         while True:
             time.sleep(0.05)
-            peak[0] = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+            for one in (pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+                status = Path(f"/proc/{one}/status").read_text()
+                peak[0] = max(peak[0], int(status.split("VmHWM:")[1].split()[0]) / 1000)
     except (OSError, IndexError):
         return
 
 
-def triage_one(path: Path | str, feed: Iterable[bytes] = ()) -> Run:
-    done = run([DDP_WATCH, "triage", "--json", str(path)], 1, feed)
-    assert json.loads(done.out)["cause"] == causes.GPU_OOM, done.out
-    return done
+def alternate(commands: Sequence[Sequence[str | Path]], cores: int, rounds: int) -> list[Run]:
+    """Returns each command's best run. The first round also fills the page cache and the cache of rules."""
+    runs = [[run(command, cores) for command in commands] for _ in range(rounds)]
+    return [min(of_one_command) for of_one_command in zip(*runs, strict=True)]
 
 
-def large_logs(folder: Path) -> Iterator[tuple[str, str, bool]]:
-    from ddp_watch.signatures.loader import load_rules
+def triage(*arguments: str | Path, program: str = DDP_WATCH) -> list[str | Path]:
+    return [program, "triage", "--json", *arguments]
 
-    log, anchors, training = folder / "large.log", folder / "anchors", steps(50_000)
-    anchors.write_text("\n".join({anchor for rule in load_rules().rules for anchor in rule.anchors}))
-    memory = []
-    for kind, block in (
-        ("clean", training),
-        ("alarming", steps(50_000, True)),
-        ("line", training.replace(b"\n", b" ")),
-    ):
+
+def repeated(block: bytes, size: int) -> Iterator[bytes]:
+    yield from (block for _ in range(size // len(block)))
+    yield block[: size % len(block)] + b"\n" + FAILURE
+
+
+def install_release_1(folder: Path) -> str:
+    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE_1], capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder / "source", filter="data")
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    subprocess.run([folder / "venv/bin/pip", "install", "--quiet", folder / "source"], stdout=sys.stderr, check=True)
+    return str(folder / "venv/bin/ddp-watch")
+
+
+class Benchmark:
+    def __init__(self, folder: Path, release_1: str) -> None:
+        self._folder, self._release_1 = folder, release_1
+        self._anchors = sorted({anchor for rule in load_rules().rules for anchor in rule.anchors})
+        self._corpus = [case.log for case in read_cases(ROOT / "corpus") if case.cause != causes.NONE]
+        self._megabytes: dict[str, float] = {}
+
+    def rows(self) -> Iterator[Row]:
+        mixed = self._new_folder("mixed")
+        job_logs.write_mixed(mixed, 1200, self._corpus)
+        yield self._mixed_folder(mixed)
+        yield self._large_log()
+        yield self._failed_logs()
+        yield self._small_log()
+        yield self._memory()
+        yield self._second_run(mixed)
+
+    def _new_folder(self, name: str) -> Path:
+        (self._folder / name).mkdir()
+        return self._folder / name
+
+    def _ripgrep(self, anchors: Sequence[str], logs: Path) -> list[str | Path]:
+        (self._folder / "anchors").write_text("\n".join(anchors))
+        return ["rg", "-c", "-F", "-f", self._folder / "anchors", logs]
+
+    def _mixed_folder(self, logs: Path) -> Row:
+        ours, grep = alternate([triage(logs), self._ripgrep(self._anchors, logs)], cores=1, rounds=7)
+        self._megabytes["the 1,200 logs"] = ours.megabytes
+        ratio = ours.seconds / grep.seconds
+        measured = f"{ours.seconds:.2f} s; ripgrep {grep.seconds:.2f} s; {ratio:.1f} times its time"
+        return Row("1,200 logs with a median of 9 KB, a third failed, one core", measured, "4 times", ratio <= 4)
+
+    def _large_log(self) -> Row:
+        log, training = self._folder / "large.log", job_logs.training_log(20_000_000)
         with log.open("wb") as file:
-            file.writelines(repeated(block, GB))
+            file.writelines(repeated(training, GB))
             os.fsync(file.fileno())
-        ours = min((triage_one(log) for _ in range(3)), key=lambda done: done.seconds)
-        memory.append(ours.megabytes)
-        if kind == "clean":
-            grep = min(run(["rg", "-c", "-F", "-f", str(anchors), str(log)], 1).seconds for _ in range(3))
-            result = f"{ours.seconds:.2f} s; ripgrep {grep:.2f} s; {grep / ours.seconds:.1f} times as fast"
-            yield "1 GB training log, one core", result, grep / ours.seconds >= 1.5
-        elif kind == "alarming":
-            yield "1 GB, every other line alarming, one core", f"{1000 / ours.seconds:.0f} MB/s", ours.seconds <= 20
-    log.unlink()
-    memory.append(triage_one("-", repeated(training, 10 * GB)).megabytes)
-    yield (
-        "Memory for those, one 1 GB line, and 10 GB",
-        ", ".join(f"{size:.0f}" for size in memory) + " MB",
-        max(memory) < 200,
-    )
+        anchors = self._anchors[:: len(self._anchors) // FEW_ANCHORS][:FEW_ANCHORS]
+        ours, grep = alternate([triage(log), self._ripgrep(anchors, log)], cores=1, rounds=5)
+        assert json.loads(ours.out)["cause"] == causes.GPU_OOM, ours.out
+        log.unlink()
+        self._megabytes["1 GB"] = ours.megabytes
+        self._megabytes["10 GB"] = run(triage("-"), 1, repeated(training, 10 * GB)).megabytes
+        self._megabytes["one line of 1 GB"] = run(triage("-"), 1, repeated(training.replace(b"\n", b" "), GB)).megabytes
+        ratio = grep.seconds / ours.seconds
+        measured = f"{ours.seconds:.2f} s; ripgrep {grep.seconds:.2f} s; {ratio:.1f} times as fast"
+        return Row("One 1 GB log, one core", measured, "2 times", ratio >= 2)
 
-
-def small_logs(folder: Path) -> Iterator[tuple[str, str, bool]]:
-    from ddp_watch.rule_cases import read_cases
-
-    endings, training = [case.log.encode() for case in read_cases(CORPUS) if case.cause != causes.NONE], steps(400)
-    for name, every in (("half", 2), ("all", 1)):
-        (folder / name).mkdir()
-        for number in range(SMALL_LOGS):
-            ending = endings[number // every % len(endings)] if number % every == 0 else b""
-            start = training[: training.rfind(b"\n", 0, max(SMALL_BYTES - len(ending), 0)) + 1]
-            (folder / name / f"{number}.log").write_bytes(start + ending)
+    def _failed_logs(self) -> Row:
+        logs = self._new_folder("failed")
+        job_logs.write_failed(logs, 10_000, 20_000, self._corpus)
         os.sync()
-        rate = SMALL_LOGS / run([DDP_WATCH, "triage", "--json", str(folder / name)], 2).seconds
-        yield f"10,000 logs of 20 KB, {name} of them failures, two cores", f"{rate:.0f} logs/s", rate >= 1000
-    command = [DDP_WATCH, "triage", "--json", "--db", str(folder / "results.db"), str(folder / "half")]
-    first = run(command, 2)
-    for file in (folder / "half").iterdir():  # A run that read any of them again would now give another answer.
-        before = file.stat()
-        file.write_bytes(b"\n" * before.st_size)
-        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    again = run(command, 2)
-    rereading = "no file read again" if again.out == first.out else "files were read again"
-    yield (
-        "The first of those with `--db`, and again",
-        f"{first.seconds:.1f} s, then {again.seconds:.1f} s; {rereading}",
-        again.out == first.out,
-    )
+        ours, old = alternate([triage(logs), triage(logs, program=self._release_1)], cores=2, rounds=2)
+        self._megabytes["the 10,000 logs"] = ours.megabytes
+        ratio = old.seconds / ours.seconds
+        measured = f"{ours.seconds:.1f} s; release 1 {old.seconds:.1f} s; {ratio:.1f} times as fast"
+        return Row("10,000 failed logs of 20 KB, two cores", measured, "2.5 times", ratio >= 2.5)
+
+    def _small_log(self) -> Row:
+        logs = self._new_folder("small")
+        job_logs.write_failed(logs, 1, job_logs.MEDIAN_BYTES, self._corpus)
+        (log,) = logs.iterdir()
+        ours, old = alternate([triage(log), triage(log, program=self._release_1)], cores=1, rounds=15)
+        ratio = ours.seconds / old.seconds
+        measured = f"{ours.seconds:.2f} s; release 1 {old.seconds:.2f} s; {ratio:.2f} of its time"
+        return Row("One failed log of 9 KB", measured, "0.5", ratio <= 0.5)
+
+    def _memory(self) -> Row:
+        sizes = self._megabytes
+        measured = "; ".join(f"{size:.0f} MB for {work}" for work, size in sizes.items())
+        is_met = max(sizes.values()) < MAX_MEGABYTES and sizes["10 GB"] < 1.1 * sizes["1 GB"]
+        return Row("Memory of the largest process", measured, f"{MAX_MEGABYTES} MB, and flat", is_met)
+
+    def _second_run(self, logs: Path) -> Row:
+        command = triage("--db", self._folder / "results.db", logs)
+        first = run(command, 2)
+        for file in logs.iterdir():  # A run that read any of them again would now give another answer.
+            before = file.stat()
+            file.write_bytes(b"\n" * before.st_size)
+            os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        again = run(command, 2)
+        is_same = again.out == first.out
+        measured = f"{first.seconds:.1f} s, then {again.seconds:.1f} s; {'no file' if is_same else 'files'} read again"
+        return Row("The 1,200 logs with `--db`, and again", measured, "No file read again", is_same)
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--release-1", metavar="PROGRAM", help="its ddp-watch, to save installing it from git's history"
+    )
+    release_1 = parser.parse_args().release_1
     if not shutil.which("rg"):
         sys.exit("ripgrep is missing: apt-get install ripgrep")
     missed = False
-    print("| Work | Measured | Target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["DDP_WATCH_HOME"] = folder
-        for part in (large_logs, small_logs):
-            for work, result, is_met in part(Path(folder)):
-                print(f"| {work} | {result} | {'met' if is_met else 'missed'} |", flush=True)
-                missed = missed or not is_met
+        release_1 = release_1 or install_release_1(Path(folder))
+        os.environ.update(DDP_WATCH_HOME=folder, XDG_CACHE_HOME=folder)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed program has its bytecode.
+        print("| Work | Measured | Target |\n|---|---|---|")
+        for row in Benchmark(Path(folder), release_1).rows():
+            print(f"| {row.work} | {row.measured} | {row.target}: {'met' if row.is_met else 'missed'} |", flush=True)
+            missed = missed or not row.is_met
     return int(missed)
 
 

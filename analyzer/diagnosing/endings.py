@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.diagnosing.training_progress import BAR, shows_progress
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.parsing.shapes import by_shape
 from ddp_watch.analyzer.patterns import compile_late
 
 _CLOSING_SEGMENTS = 60
@@ -33,6 +34,7 @@ _TABLE_ROW = compile_late(r"\w{1,60} = \S{1,30}|wandb: [\w/ ]{1,80} \S{1,60}")
 _BESIDE_TRAINING = compile_late(
     r"(?i)load|fetch|map|tokeniz|generating|resolving|extract|captur|sanity|valid|eval|test"
 )
+_says_training_is_over, _says_work_is_over = by_shape(_TRAINING_OVER), by_shape(_WORK_OVER)
 
 
 class Ending(NamedTuple):
@@ -54,7 +56,7 @@ def read_ending(seen: Observations) -> Ending:
     step = None
     for segment in reversed(closing_segments(seen)):
         text = segment.text[-_LINE_CHARACTERS:]
-        if _TRAINING_OVER.search(text) and not _unfinished(text, only_epochs=True):
+        if _says_training_is_over(text) and not _unfinished(text, only_epochs=True):
             return Ending("finished", segment)
         if shows_progress(text) and not _TABLE_ROW.fullmatch(text):
             step = segment
@@ -65,7 +67,7 @@ def read_ending(seen: Observations) -> Ending:
     if step and not says_done and (place := _unfinished(step.text[-_LINE_CHARACTERS:])):
         return Ending("cut-off", step, place)
     for age, segment in enumerate(since):
-        if _WORK_OVER.search(segment.text) or (age < _LAST_WORDS and _DONE.search(segment.text)):
+        if _says_work_is_over(segment.text) or (age < _LAST_WORDS and _DONE.search(segment.text)):
             return Ending("finished", segment)
     if step:
         return _after_a_step(step, is_last=not since)

@@ -56,7 +56,7 @@ _NEEDS_ONE_OF = {
     "inductor": ("inductor", "cudagraph_trees"),
     "transformers": ("transformers",),
     "wsl": ("WSL", "microsoft"),
-    "windows": ("\\", "Win", "system error", ".exe", "DLL load"),
+    "windows": (":\\", "\\torch\\", "Win", "system error", ".exe", "DLL load"),
     "macos": ("/Users/", "homebrew", "nodename", "code: -48", "rrno"),
 }
 _VALUES = (

@@ -12,6 +12,7 @@ from ddp_watch.analyzer.diagnosing.endings import closing_segments, read_ending
 from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.diagnosing.training_progress import BAR, NAN_ANCHORS, shows_progress, shows_start
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.parsing.shapes import by_shape
 from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.signatures import causes
 
@@ -37,6 +38,7 @@ _ERROR = compile_late(
     r"|_Error_|\bE[A-Z]\d{4}\b|: (?:command )?not found|: Permission denied|: No such file or directory"
     r"|\b(?:[Tt]raining|[Jj]ob|[Rr]un) failed\b"
 )
+_holds_fatal, _holds_error = by_shape(_FATAL), by_shape(_ERROR)
 _TOLERATED = compile_late(
     r"(?i)warn|\bnon-?fatal|not fatal|\bretry|\bskip|\bignor|fall(?:ing|s)? ?back|continuing|\binstead\b|not a git repo"
     r"|dubious ownership|unable to register cu|dependency resolver|(?:level|verbosity)\W{1,4}(?:error|critical|fatal)"
@@ -99,7 +101,9 @@ def last_fatal_line(seen: Observations, explained: Set[int]) -> Candidate | None
     found = None
     for age, segment in enumerate(reversed(closing_segments(seen))):
         line = segment.line.text[-_LINE_CHARACTERS:]
-        is_fatal = _is_last_word(_FATAL, line) or (age < _LAST_MESSAGES and _is_last_word(_ERROR, line))
+        is_fatal = (_holds_fatal(line) and _is_last_word(_FATAL, line)) or (
+            age < _LAST_MESSAGES and _holds_error(line) and _is_last_word(_ERROR, line)
+        )
         if is_fatal and segment.line.number not in explained and not _TOLERATED.search(line):
             found = segment
         elif shows_progress(line) or shows_start(line):

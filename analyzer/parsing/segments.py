@@ -162,8 +162,8 @@ def _read_shape(shape: bytes) -> tuple[int, bool, _Body]:
 
 
 _WRITERS: Memo[str, tuple[tuple[str, ...], int | None]] = Memo(lambda prefix: (labels_in(prefix), rank_in(prefix)))
-_BODIES = Memo(_Body)
-_SHAPES = Memo(_read_shape)
+_BODIES = Memo(_Body, megabytes=16)
+_SHAPES = Memo(_read_shape, megabytes=16)
 
 
 class Segmenter:

@@ -173,7 +173,7 @@ def _place(text: str) -> tuple[str, int, str]:
     return file, int(line), "".join(function)
 
 
-_PLACES = Memo(_place)  # Every rank prints the same frames.
+_PLACES = Memo(_place, megabytes=4)  # Every rank prints the same frames.
 
 
 def read_exceptions(parsed: ParsedExcerpt) -> list[Raised]:
