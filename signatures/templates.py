@@ -19,6 +19,9 @@ KNOWN_VALUES = frozenset(
 HOST_VALUES = frozenset({"local_folder", "gid_index", "cuda_home"})
 
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)(?:\|([^{}]*))?\}")
+# `.*one phrase.*|.*another.*` and `.*(?:one phrase|another).*`, in which only a dot has a special meaning.
+_PHRASE = r"[\w .,:=`'\"/-]+"
+_ONLY_PHRASES = re.compile(rf"\.\*(?:({_PHRASE}(?:\.\*\|\.\*{_PHRASE})*)|\(\?:({_PHRASE}(?:\|{_PHRASE})*)\))\.\*")
 _COMPARISON = re.compile(r"\s*(<=|>=|==|<|>)\s*([0-9]+(?:\.[0-9]+)*)\s*")
 _RELEASE = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})*")
 
@@ -49,9 +52,25 @@ def is_version_range(condition: str) -> bool:
     return all(_COMPARISON.fullmatch(part) for part in condition.split(","))
 
 
-@lru_cache(maxsize=4096)
 def holds(condition: str, value: str) -> bool:
     """Returns whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
+    for phrase in _required_phrases(condition):
+        if phrase in value:
+            return _holds(condition, value)
+    return False
+
+
+@cache
+def _required_phrases(condition: str) -> list[str]:
+    """Returns phrases of which a value must hold one. Most conditions then fail without being compiled."""
+    match = _ONLY_PHRASES.fullmatch(condition)
+    if match is None:
+        return [""]
+    return [max(phrase.split("."), key=len) for phrase in re.split(r"\.\*\|\.\*|\|", match[1] or match[2])]
+
+
+@lru_cache(maxsize=4096)
+def _holds(condition: str, value: str) -> bool:
     if not is_version_range(condition):
         try:
             return compiled(condition).fullmatch(value, concurrent=False, timeout=0.25) is not None

@@ -67,7 +67,7 @@ ANCHORS = tuple(anchor for anchors, _ in _FORMS for anchor in anchors)
 _ANCHOR_SET = frozenset(ANCHORS)
 # The forms of these anchors are slow to search for, and always hold the anchor, so only its surroundings are read.
 _NEARBY = frozenset({"exitcode", "(core dumped)", *_WORDS})
-_BEFORE_ANCHOR, _AFTER_ANCHOR = 1000, 100
+_BEFORE_ANCHOR, _AFTER_ANCHOR = 600, 100
 
 
 @dataclass(frozen=True, eq=False)

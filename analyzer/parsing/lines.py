@@ -1,7 +1,6 @@
 """Undoes what saving did to a log's lines: colours, JSON, escapes, carriage returns and hard wraps."""
 
 import codecs
-import html
 import json
 import re
 from itertools import accumulate, count, pairwise
@@ -70,6 +69,8 @@ def _plain(text: str) -> str:
         text = _ESCAPES.sub("", text)
         unusual = _unusual_characters(text)
     if "&" in unusual:
+        import html
+
         # An escaped line break must not shift the numbers of the lines after it.
         text = _ENTITY.sub(lambda match: html.unescape(match[0]).replace("\n", " "), text)
         unusual = _unusual_characters(text)

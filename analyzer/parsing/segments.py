@@ -107,17 +107,6 @@ class _Body:
     `kind` is None unless the text is one whole segment. `cuts` are where its later messages begin.
     """
 
-    __slots__ = (
-        "_places",
-        "_text",
-        "closes_a_box",
-        "cuts",
-        "is_dropped",
-        "is_single_spaced",
-        "kind",
-        "needs_rewriting",
-    )
-
     def __init__(self, text: str) -> None:
         self._text = text
         self._places: dict[int, _Place] = {}
