@@ -2,13 +2,10 @@
 
 import contextlib
 import gc
-import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import click
@@ -53,6 +50,11 @@ def on_cores(batches: Sequence[Batch], settings: TriageSettings, cores: int) -> 
     if min(cores, len(batches)) <= 1:
         yield in_this_process(batches, settings)
         return
+    # These are slow to import, and a few logs need no workers.
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from concurrent.futures.process import BrokenProcessPool
+
     pool = ProcessPoolExecutor(min(cores, len(batches)), initializer=_start_worker)
     futures = {pool.submit(diagnose_batch, batch, settings): batch for batch in batches}
 
@@ -78,6 +80,8 @@ def _start_worker() -> None:
 
 
 def _end_with_parent() -> None:
+    import multiprocessing
+
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
