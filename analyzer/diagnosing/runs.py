@@ -147,7 +147,8 @@ def _next_start(
             return index, True
         if segment.kind == "frame":
             continue
-        if _LAUNCHER_ENDED.search(text):
+        # Every match holds one of these, which are much quicker to look for.
+        if ("E" in text or "return code" in text) and _LAUNCHER_ENDED.search(text):
             ended, bars = index, set()
         elif segment.order in crashes:
             crashed = index
