@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from ddp_watch.signatures.phrases import may_match
+
 if TYPE_CHECKING:
     import regex
 
@@ -19,9 +21,6 @@ KNOWN_VALUES = frozenset(
 HOST_VALUES = frozenset({"local_folder", "gid_index", "cuda_home"})
 
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)(?:\|([^{}]*))?\}")
-# `.*one phrase.*|.*another.*` and `.*(?:one phrase|another).*`, in which only a dot has a special meaning.
-_PHRASE = r"[\w .,:=`'\"/-]+"
-_ONLY_PHRASES = re.compile(rf"\.\*(?:({_PHRASE}(?:\.\*\|\.\*{_PHRASE})*)|\(\?:({_PHRASE}(?:\|{_PHRASE})*)\))\.\*")
 _COMPARISON = re.compile(r"\s*(<=|>=|==|<|>)\s*([0-9]+(?:\.[0-9]+)*)\s*")
 _RELEASE = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})*")
 
@@ -54,28 +53,18 @@ def is_version_range(condition: str) -> bool:
 
 def holds(condition: str, value: str) -> bool:
     """Returns whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
-    for phrase in _required_phrases(condition):
-        if phrase in value:
-            return _holds(condition, value)
-    return False
-
-
-@cache
-def _required_phrases(condition: str) -> list[str]:
-    """Returns phrases of which a value must hold one. Most conditions then fail without being compiled."""
-    match = _ONLY_PHRASES.fullmatch(condition)
-    if match is None:
-        return [""]
-    return [max(phrase.split("."), key=len) for phrase in re.split(r"\.\*\|\.\*|\|", match[1] or match[2])]
+    if is_version_range(condition):
+        return _lies_in(condition, value)
+    try:
+        return may_match(condition, value) and bool(
+            compiled(condition).fullmatch(value, concurrent=False, timeout=0.25)
+        )
+    except TimeoutError:
+        return False
 
 
 @lru_cache(maxsize=4096)
-def _holds(condition: str, value: str) -> bool:
-    if not is_version_range(condition):
-        try:
-            return compiled(condition).fullmatch(value, concurrent=False, timeout=0.25) is not None
-        except TimeoutError:
-            return False
+def _lies_in(condition: str, value: str) -> bool:
     release = _RELEASE.match(value)
     return release is not None and all(_compares(release[0], *clause) for clause in _COMPARISON.findall(condition))
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING
 
 from ddp_watch.analyzer.diagnosing.catalog import Catalog
@@ -12,6 +13,7 @@ from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, ParsedExc
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.parsing.tracebacks import Raised, read_exceptions
 from ddp_watch.analyzer.reading.excerpts import Excerpt
+from ddp_watch.signatures.phrases import may_match
 from ddp_watch.signatures.records import Rule
 from ddp_watch.signatures.templates import compiled
 
@@ -80,7 +82,14 @@ def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None
     return seen
 
 
+@cache
+def _any_of(anchors: tuple[str, ...]) -> str:
+    return "|".join(map(re.escape, anchors))
+
+
 def _search(pattern: str, text: str) -> "regex.Match[str] | None":
+    if not may_match(pattern, text):
+        return None
     return compiled(pattern).search(text, concurrent=False, timeout=PATTERN_SECONDS)
 
 
@@ -101,11 +110,12 @@ def _context(rule: Rule, text: str) -> dict[str, str] | None:
 def _match_text(
     rule: Rule, parsed: ParsedExcerpt, anchors: set[str], owners: Mapping[tuple[int, int], Raised]
 ) -> Iterator[Finding]:
-    pattern = compiled(rule.pattern or "|".join(map(re.escape, rule.anchors)))
+    pattern = rule.pattern or _any_of(rule.anchors)
     matches = [
         match
         for start, end in windows(parsed.text, anchors.intersection(rule.anchors), _BEFORE_ANCHOR, _AFTER_ANCHOR)
-        for match in pattern.finditer(parsed.text, start, end, concurrent=False, timeout=PATTERN_SECONDS)
+        if may_match(pattern, parsed.text[start:end])
+        for match in compiled(pattern).finditer(parsed.text, start, end, concurrent=False, timeout=PATTERN_SECONDS)
     ]
     del matches[_MATCHES_AT_EACH_END:-_MATCHES_AT_EACH_END]
     for match in matches:

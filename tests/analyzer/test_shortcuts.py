@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import regex
 
 from ddp_watch.analyzer.diagnosing import endings, guesses
 from ddp_watch.analyzer.parsing import prefixes, segments
@@ -10,6 +11,7 @@ from ddp_watch.analyzer.parsing.shapes import Memo
 from ddp_watch.analyzer.patterns import LatePattern
 from ddp_watch.analyzer.redact import MASK, redact
 from ddp_watch.analyzer.stream import diagnose_bytes
+from ddp_watch.signatures.phrases import may_match
 from ddp_watch.signatures.templates import holds
 
 
@@ -45,3 +47,32 @@ def test_a_condition_of_plain_phrases_is_still_a_pattern(condition, value):
 @pytest.mark.parametrize("name", ["secret", "\u017fecret", "credent\u0131als", "CREDENT\u0130ALS", "api_\u212aey"])
 def test_a_secret_is_found_among_letters_beyond_ascii(name):
     assert redact(f"\u2588 {name}=hunter2hunter2") == f"\u2588 {name}={MASK}"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        ("colou?r", "color"),
+        ("full{0,2} disk", "ful disk"),
+        ("disk (?:is )?full", "disk full"),
+        ("disk (?:full|)", "disk "),
+        ("(?i)disk full", "DISK FULL"),
+        ("(?i:disk) full", "DISK full"),
+        ("disk (?i)full", "disk FULL"),
+        ("(?<!local )disk(?! is fine)", "disk"),
+        ("(?x) disk\\ full s ? # or over quota", "disk full"),
+        ("(?x) disk [ ] full s ?", "disk full"),
+        ("(?:disk full){e<=1}", "disc full"),
+        ("[[:alpha:]]isk full", "disk full"),
+        ("[]abc]isk full", "]isk full"),
+        (r"\x64isk\N{SPACE}full", "disk full"),
+        (r"(?P<word>disk) (?P=word)", "disk disk"),
+    ],
+)
+def test_phrases_never_rule_out_a_match(pattern, text):
+    assert regex.search(pattern, text) and may_match(pattern, text)
+
+
+def test_phrases_rule_out_a_text_that_lacks_them():
+    pattern = r"(?P<program>torchrun|deepspeed)(?:\.exe)?: error: \w+|launch\.py failed"
+    assert may_match(pattern, "torchrun: error: bad") and not may_match(pattern, "slurmstepd: error: bad")
