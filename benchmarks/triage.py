@@ -34,6 +34,7 @@ FAILURE = b"[rank3]: torch.OutOfMemoryError: CUDA out of memory. Tried to alloca
 
 class Run(NamedTuple):
     seconds: float
+    processor_seconds: float
     megabytes: float
     out: bytes
 
@@ -48,7 +49,7 @@ class Row(NamedTuple):
 def run(command: Sequence[str | Path], cores: int, feed: Iterable[bytes] = ()) -> Run:
     allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     with tempfile.TemporaryFile() as out:
-        start = time.perf_counter()
+        start, used = time.perf_counter(), processor_seconds()
         process = subprocess.Popen(["taskset", "-c", allowed, *command], stdin=subprocess.PIPE, stdout=out)
         assert process.stdin is not None
         peak = [0.0]
@@ -60,7 +61,12 @@ def run(command: Sequence[str | Path], cores: int, feed: Iterable[bytes] = ()) -
         seconds = time.perf_counter() - start
         watcher.join()
         out.seek(0)
-        return Run(seconds, peak[0], out.read())
+        return Run(seconds, processor_seconds() - used, peak[0], out.read())
+
+
+def processor_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def watch_memory(pid: int, peak: list[float]) -> None:
@@ -144,7 +150,7 @@ class Benchmark:
         self._megabytes["10 GB"] = run(triage("-"), 1, repeated(training, 10 * GB)).megabytes
         self._megabytes["one line of 1 GB"] = run(triage("-"), 1, repeated(training.replace(b"\n", b" "), GB)).megabytes
         ratio = grep.seconds / ours.seconds
-        measured = f"{ours.seconds:.2f} s; ripgrep {grep.seconds:.2f} s; {ratio:.1f} times as fast"
+        measured = f"{ours.seconds:.2f} s; ripgrep {grep.seconds:.2f} s; {ratio:.2f} times as fast"
         return Row("One 1 GB log, one core", measured, "2 times", ratio >= 2)
 
     def _failed_logs(self) -> Row:
@@ -155,6 +161,8 @@ class Benchmark:
         self._megabytes["the 10,000 logs"] = ours.megabytes
         ratio = old.seconds / ours.seconds
         measured = f"{ours.seconds:.1f} s; release 1 {old.seconds:.1f} s; {ratio:.1f} times as fast"
+        # Other work on the machine disturbs this row most, since it needs both cores.
+        measured += f", or {old.processor_seconds / ours.processor_seconds:.1f} by processor time"
         return Row("10,000 failed logs of 20 KB, two cores", measured, "2.5 times", ratio >= 2.5)
 
     def _small_log(self) -> Row:

@@ -34,7 +34,9 @@ _Order = tuple[int, int]
 
 def _counters(text: str) -> list[str]:
     # Looking for the words first is many times as fast as the pattern.
-    return _COUNTER.findall(text) if "tep" in text or "poch" in text or "ter" in text or "atch" in text else []
+    if "tep" in text or "poch" in text or "iter" in text or "Iter" in text or "batch" in text or "Batch" in text:
+        return _COUNTER.findall(text)
+    return []
 
 
 def _results(text: str) -> list[str]:
