@@ -14,7 +14,7 @@ from typing import Literal
 
 Stream = Literal["out", "err", "both"]
 
-PROJECTS = 40
+PROJECTS, RANKS_PER_NODE = 40, 4
 MEDIAN_BYTES, LARGE_BYTES = 9_000, 2_000_000
 FAILURES = {"exception": 40, "interrupt": 30, "memory": 14, "corpus": 16}
 
@@ -110,7 +110,7 @@ class Project:
         )
         self.metrics = {name: draw.randint(2, 9) for name in ("loss", *draw.sample(_METRICS, draw.randint(1, 6)))}
         self.has_bars = draw.random() < 0.5
-        self.warnings = draw.sample(_WARNINGS, draw.randint(1, 4))
+        self.warnings = draw.sample(_WARNINGS, draw.randint(2, 5))
         self.options = [self._name() for _ in range(draw.randint(15, 80))]
         self.messages = [f"{draw.choice(_VERBS)} {self._name(' ', 6)}" for _ in range(60)]
         self.frames = [self._frame() for _ in range(60)]
@@ -137,7 +137,7 @@ class Job:
 
     def log(self, size: int, stream: Stream, failure: str | None, corpus: Sequence[str]) -> bytes:
         """Returns a log of about this size. It is larger if its failure alone needs more."""
-        ranks = self._draw.choice([count for count in (1, 1, 2, 4, 4, 8) if count == 1 or count * 4000 < size])
+        ranks = self._draw.choice([count for count in (1, 2, 4, 8, 16, 32) if count == 1 or count * 2000 < size])
         finished = "Training completed\n" if self._draw.random() < 0.6 else ""
         ending = (self._failure(failure, ranks, corpus) if failure else finished).encode()
         parts, room = [], size - len(ending)
@@ -177,9 +177,10 @@ class Job:
             yield from (self._fill(warning, rank) + "\n" for warning in project.warnings for rank in range(ranks))
         if stream != "err":
             yield self._fill("START TIME: {time:%c}\nrunning on {host}, in {home}\n")
+            yield from (f"[Rank {rank}] World size: {ranks}, device: cuda:{rank % 4}\n" for rank in range(ranks))
             options = [f"{name}={self._value()!r}" for name in project.options]
             if len(options) % 2:
-                yield self._record(f"Namespace({', '.join(options)})")
+                yield from (self._record(f"Namespace({', '.join(options)})", rank) for rank in range(ranks))
             else:
                 yield from (f"  {option},\n" for option in options)
             for message in draw.sample(project.messages, draw.randint(8, 30)):
@@ -218,7 +219,7 @@ class Job:
         word = draw.choice(_WORDS)
         tracebacks = "".join(
             f"[rank{rank}]: {line}\n"
-            for rank in draw.sample(range(ranks), ranks)
+            for rank in draw.sample(range(ranks), min(ranks, RANKS_PER_NODE))
             for line in (stack + self._fill(message[kind], rank, word=word)).splitlines()
         )
         return tracebacks if kind == "interrupt" else tracebacks + self._fill(_TORCHRUN_REPORT)
