@@ -25,6 +25,8 @@ import regex
 from ddp_watch import analyzer, bot
 from ddp_watch.analyzer.diagnosing import matching
 from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+from ddp_watch.analyzer.parsing.parsed_excerpt import windows
+from ddp_watch.analyzer.patterns import LatePattern
 from ddp_watch.analyzer.redact import hide_home_names, redact, redact_arguments
 from ddp_watch.analyzer.stream import diagnose_bytes
 from ddp_watch.bot.api import Api, Clock, Credentials
@@ -35,7 +37,7 @@ from ddp_watch.bot.models import Issue
 from ddp_watch.bot.reading import Reader
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.loader import load_rules
-from ddp_watch.signatures.models import Rule
+from ddp_watch.signatures.records import Rule
 
 MAX_GROWTH = 9
 NOISE_SECONDS = 0.02  # Growth below this is not judged.
@@ -157,8 +159,8 @@ def slowest(run: Callable[[str], object], texts: Iterable[Hostile], count: int) 
 
 
 def _confirm(rule: Rule, pattern: str, text: str) -> None:
-    for start, end in matching._windows(text, rule.anchors):
-        list(matching._compiled(pattern).finditer(text, start, end, timeout=matching.PATTERN_SECONDS))
+    for start, end in windows(text, rule.anchors, matching._BEFORE_ANCHOR, matching._AFTER_ANCHOR):
+        list(matching.compiled(pattern).finditer(text, start, end, timeout=matching.PATTERN_SECONDS))
 
 
 def rule_results() -> Iterator[Result]:
@@ -188,7 +190,7 @@ def _worst(name: str, run: Callable[[str], object], texts: list[Hostile]) -> Res
 
 
 def _patterns_in(value: object) -> Iterator[str]:
-    if isinstance(value, re.Pattern):
+    if isinstance(value, re.Pattern | LatePattern):
         source = value.pattern if isinstance(value.pattern, str) else value.pattern.decode()
         yield f"(?i){source}" if value.flags & re.IGNORECASE and not source.startswith("(?i)") else source
     elif isinstance(value, dict | tuple | list):
@@ -205,7 +207,8 @@ def module_patterns() -> dict[str, str]:
     for package in (bot, analyzer):
         folder = Path(package.__path__[0])
         for file in sorted(folder.rglob("[a-z]*.py")):
-            if "import re\n" not in (source := file.read_text(encoding="utf-8")):
+            source = file.read_text(encoding="utf-8")
+            if "import re\n" not in source and "import compile_late" not in source:
                 continue
             for node in ast.walk(ast.parse(source)):
                 is_call = isinstance(node, ast.Call) and ast.unparse(node.func).startswith("re.")

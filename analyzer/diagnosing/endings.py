@@ -7,29 +7,34 @@ from typing import Literal, NamedTuple
 from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.diagnosing.training_progress import BAR, shows_progress
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.parsing.shapes import by_shape
+from ddp_watch.analyzer.patterns import compile_late
 
 _CLOSING_SEGMENTS = 60
 _LAST_WORDS = 3
 _LINE_CHARACTERS = 600
-_TRAINING_OVER = re.compile(
+_TRAINING_OVER = compile_late(
     r"(?i)\b(?:train(?:ing)?|fine-?tuning|job|run|all) (?:is |has |was )?(?:successfully )?"
     r"(?:complete|finished|done|ended)"
     r"|\b(?:finished|completed|done|end of) (?:with )?training\b|train_runtime|max_(?:epochs|steps)=\d+` reached"
     r"|early stopping(?: triggered| at|[.!]|$)|exits successfully|ddp-watch: recovered on attempt"
     r"|\*{5} (?:train|eval|predict) metrics|exiting program (?:at|after)"
 )
-_WORK_OVER = re.compile(
+_WORK_OVER = compile_late(
     r"(?i)\b(?:inference|evaluation|testing|benchmark|script) (?:is )?(?:complete|finished|done)"
     r"|\b(?:completed|finished) successfully|State: COMPLETED|successfully completed\."
 )
-_DONE = re.compile(r"(?i)(?:^|[-:|\]] )(?:done|finished|completed?|success)\b(?:[.!]*$| in \d)")
-_OUT_OF = re.compile(
+_DONE = compile_late(r"(?i)(?:^|[-:|\]] )(?:done|finished|completed?|success)\b(?:[.!]*$| in \d)")
+_OUT_OF = compile_late(
     r"(?i)(?<![a-z])(step|epoch|iter(?:ation)?|batch)[\"':=\[ ]{1,4}(\d{1,12})(?: ?/ ?| of )(\d{1,12})"
 )
-_STEP = re.compile(r"(?i)(?<![a-z])(step|epoch|iter(?:ation)?)[\"']?[:=#\[ ]{1,3}(\d{1,12}(?:\.\d{1,4})?)")
+_STEP = compile_late(r"(?i)(?<![a-z])(step|epoch|iter(?:ation)?)[\"']?[:=#\[ ]{1,3}(\d{1,12}(?:\.\d{1,4})?)")
 # Hugging Face's scripts and wandb close with a table of results.
-_TABLE_ROW = re.compile(r"\w{1,60} = \S{1,30}|wandb: [\w/ ]{1,80} \S{1,60}")
-_BESIDE_TRAINING = re.compile(r"(?i)load|fetch|map|tokeniz|generating|resolving|extract|captur|sanity|valid|eval|test")
+_TABLE_ROW = compile_late(r"\w{1,60} = \S{1,30}|wandb: [\w/ ]{1,80} \S{1,60}")
+_BESIDE_TRAINING = compile_late(
+    r"(?i)load|fetch|map|tokeniz|generating|resolving|extract|captur|sanity|valid|eval|test"
+)
+_says_training_is_over, _says_work_is_over = by_shape(_TRAINING_OVER), by_shape(_WORK_OVER)
 
 
 class Ending(NamedTuple):
@@ -51,7 +56,7 @@ def read_ending(seen: Observations) -> Ending:
     step = None
     for segment in reversed(closing_segments(seen)):
         text = segment.text[-_LINE_CHARACTERS:]
-        if _TRAINING_OVER.search(text) and not _unfinished(text, only_epochs=True):
+        if _says_training_is_over(text) and not _unfinished(text, only_epochs=True):
             return Ending("finished", segment)
         if shows_progress(text) and not _TABLE_ROW.fullmatch(text):
             step = segment
@@ -62,7 +67,7 @@ def read_ending(seen: Observations) -> Ending:
     if step and not says_done and (place := _unfinished(step.text[-_LINE_CHARACTERS:])):
         return Ending("cut-off", step, place)
     for age, segment in enumerate(since):
-        if _WORK_OVER.search(segment.text) or (age < _LAST_WORDS and _DONE.search(segment.text)):
+        if _says_work_is_over(segment.text) or (age < _LAST_WORDS and _DONE.search(segment.text)):
             return Ending("finished", segment)
     if step:
         return _after_a_step(step, is_last=not since)

@@ -1,25 +1,26 @@
 """Finds signs of training in a log, to tell an error that ended a job from one that the job got past."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
+from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.patterns import compile_late
 
 NOHUP = "nohup: ignoring input"
 NAN_ANCHORS = (
     *(f"oss{sign}{value}" for sign in (" ", ": ", "=", " = ", "': ", '": ', ":") for value in ("nan", "NaN", "inf")),
     *("oss: tensor(nan", "oss: NAN", "oss:    nan", "oss:  nan", "oss: -nan", "grad_norm': nan", "grad_norm': 'nan"),
 )
-BAR = re.compile(r"(?<![\d.])(\d{1,12})/(\d{1,12}) \[\d[\d:]+<")
-_COUNTER = re.compile(r"(?<![A-Za-z])(?:[Ss]tep|[Ee]poch|[Ii]ter(?:ation)?|[Bb]atch)[\"']?[ :=#\[]{1,3}\d[\d./]*")
-_RESULT = re.compile(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*|Training (?:is )?complete")
-_COMPLETION = re.compile(
+BAR = compile_late(r"(?<![\d.])(\d{1,12})/(\d{1,12}) \[\d[\d:]+<")
+_COUNTER = compile_late(r"(?<![A-Za-z])(?:[Ss]tep|[Ee]poch|[Ii]ter(?:ation)?|[Bb]atch)[\"']?[ :=#\[]{1,3}\d[\d./]*")
+_RESULT = compile_late(r"[Ll]oss[\"']?[ :=]{1,3}\d[\d.]*|Training (?:is )?complete")
+_COMPLETION = compile_late(
     r"\b(?:[Dd]one|DONE|[Ff]inished|[Ss]ucceeded|[Tt]raining (?:is )?[Cc]ompleted?|train_runtime"
     r"|max_(?:epochs|steps)=\d+` reached)\b"
 )
-_COUNTED = re.compile(rf"(?:[Ff]inished )?{_COUNTER.pattern}(?: done| finished)?")
-_STARTED = re.compile(
+_COUNTED = compile_late(rf"(?:[Ff]inished )?{_COUNTER.pattern}(?: done| finished)?")
+_STARTED = compile_late(
     r"[1-9]\d{0,20}/\d+ \[\d[\d:]+<|startup complete|Init COMPLETE|Completed store-based|is connected to \d+ peer"
 )
 _FEW_STEPS = 3
@@ -31,8 +32,19 @@ _BUFFERED_BYTES = 16 * 1024
 _Order = tuple[int, int]
 
 
+def _counters(text: str) -> list[str]:
+    # Looking for the words first is many times as fast as the pattern.
+    if "tep" in text or "poch" in text or "iter" in text or "Iter" in text or "batch" in text or "Batch" in text:
+        return _COUNTER.findall(text)
+    return []
+
+
+def _results(text: str) -> list[str]:
+    return _RESULT.findall(text) if "oss" in text or "Training " in text else []
+
+
 def shows_progress(text: str) -> bool:
-    return bool(_COUNTER.search(text) or _RESULT.search(text) or BAR.search(text))
+    return bool(_counters(text) or _results(text) or ("<" in text and BAR.search(text)))
 
 
 def shows_start(text: str) -> bool:
@@ -44,21 +56,31 @@ class TrainingProgress:
 
     def __init__(self, excerpts: Sequence[ParsedExcerpt], last_failure: _Order) -> None:
         self._last_failure = last_failure
-        self._segments = [
-            segment for parsed in excerpts for segment in parsed.segments if segment.kind in ("text", "record")
-        ]
+        self._excerpts = excerpts
 
     @cached_property
-    def _marks(self) -> list[list[tuple[_Order, str]]]:
-        return [
-            [(segment.order, mark) for segment in self._segments for mark in pattern.findall(segment.text)]
-            for pattern in (_COUNTER, _RESULT)
-        ]
+    def _segments(self) -> list[Segment]:
+        return [one for parsed in self._excerpts for one in parsed.segments if one.kind in ("text", "record")]
+
+    @cached_property
+    def _last_marks(self) -> list[list[_Order]]:
+        """For each kind of mark, where its last few different ones stand, the latest first."""
+        return [self._last_places(_counters), self._last_places(_results)]
+
+    def _last_places(self, find_marks: Callable[[str], list[str]]) -> list[_Order]:
+        places: dict[str, _Order] = {}
+        for segment in reversed(self._segments):
+            if marks := find_marks(segment.text):
+                for mark in reversed(marks):
+                    places.setdefault(mark, segment.order)
+                if len(places) >= _FEW_STEPS:
+                    break
+        return list(places.values())[:_FEW_STEPS]
 
     @cached_property
     def last(self) -> _Order:
         """The place of the last sign of training."""
-        return max((marks[-1][0] for marks in self._marks if marks), default=_BEFORE_THE_LOG)
+        return max((places[0] for places in self._last_marks if places), default=_BEFORE_THE_LOG)
 
     @property
     def trained(self) -> bool:
@@ -67,15 +89,7 @@ class TrainingProgress:
     @cached_property
     def _last_run(self) -> _Order:
         """The latest place that several different steps follow."""
-        latest = _BEFORE_THE_LOG
-        for marks in self._marks:
-            steps = set()
-            for order, mark in reversed(marks):
-                steps.add(mark)
-                if len(steps) == _FEW_STEPS:
-                    latest = max(latest, order)
-                    break
-        return latest
+        return max((places[-1] for places in self._last_marks if len(places) == _FEW_STEPS), default=_BEFORE_THE_LOG)
 
     @cached_property
     def completed(self) -> bool:

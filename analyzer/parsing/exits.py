@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
+from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt, windows
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.patterns import compile_late
 
 # Linux's numbers, since a log is seldom read on the kind of system that wrote it.
 _SIGNALS = {
@@ -25,10 +26,11 @@ _RANK = r"(?P<rank>\d{1,7})"
 
 # Each pattern is tried only where its anchor occurs.
 _FORMS = [
-    (anchors, re.compile(pattern))
+    (anchors, compile_late(pattern))
     for anchors, pattern in (
         (("exitcode",), rf"failed \(exitcode: {_CODE}\)(?: local_rank: (?P<local_rank>\d{{1,7}}))?"),
-        (("exitcode",), rf"(?:(?:host ?: (?P<host>\S+) )?rank ?: {_RANK} \(local_rank: (?P<local_rank>\d{{1,7}})\) "
+        (("exitcode",), rf"(?=[hre])(?:(?:host ?: (?P<host>\S+) )?rank ?: {_RANK} "
+                        rf"\(local_rank: (?P<local_rank>\d{{1,7}})\) "
                         rf"(?:error_file: \S+ )?|(?<![(\w]))exitcode ?: {_CODE}"),
         (("with return code",), rf"exits with return code = {_CODE}"),
         (("terminated with ",), rf"[Pp]rocess (?:{_RANK}|with PID \d+) terminated with "
@@ -58,10 +60,14 @@ _FORMS = [
         (tuple(_WORDS), rf"(?:(?:line|行|Zeile|строка) \d+: \d+ |\[\d+\][+-]?(?: \d+)? |(?:it/s|s/it)\] ?){_WORD}"),
     )
 ]  # fmt: skip
-_SHELL_NOTICE = re.compile(rf"{_WORD}(?:: \d+| ?\(核心已转储\))?")
+_SHELL_NOTICE = compile_late(rf"{_WORD}(?:: \d+| ?\(核心已转储\))?")
 TORCHRUN_ROOT_CAUSE = "Root Cause (first observed failure)"
 
 ANCHORS = tuple(anchor for anchors, _ in _FORMS for anchor in anchors)
+_ANCHOR_SET = frozenset(ANCHORS)
+# The forms of these anchors are slow to search for, and always hold the anchor, so only its surroundings are read.
+_NEARBY = frozenset({"exitcode", "(core dumped)", *_WORDS})
+_BEFORE_ANCHOR, _AFTER_ANCHOR = 600, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +102,14 @@ def status_of(code: int) -> str:
 
 def read_exits(parsed: ParsedExcerpt, present: set[str]) -> list[Exit]:
     """Returns the failed exits in an excerpt, in order. `present` are the anchors that occur in it."""
+    if present.isdisjoint(_ANCHOR_SET):
+        return []
     exits = [
         _exit(parsed, match)
         for anchors, pattern in _FORMS
         if not present.isdisjoint(anchors)
-        for match in pattern.finditer(parsed.text)
+        for start, end in _stretches(parsed.text, present.intersection(anchors))
+        for match in pattern.finditer(parsed.text, start, end)
     ]
     if not present.isdisjoint(_WORDS):
         exits += [
@@ -110,6 +119,10 @@ def read_exits(parsed: ParsedExcerpt, present: set[str]) -> list[Exit]:
         ]
     failures = (ending for ending in exits if ending.status != "0")
     return sorted(failures, key=lambda ending: (ending.segment.order, ending.column) if ending.segment else ())
+
+
+def _stretches(text: str, anchors: set[str]) -> list[list[int]]:
+    return windows(text, anchors, _BEFORE_ANCHOR, _AFTER_ANCHOR) if anchors <= _NEARBY else [[0, len(text)]]
 
 
 def _exit(parsed: ParsedExcerpt, match: re.Match[str]) -> Exit:
