@@ -25,8 +25,9 @@ _COMPARISON = re.compile(r"\s*(<=|>=|==|<|>)\s*([0-9]+(?:\.[0-9]+)*)\s*")
 _RELEASE = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9})*")
 
 
-def placeholders(template: str) -> set[str]:
-    return {match[1] for match in _PLACEHOLDER.finditer(template)} if "{" in template else set()
+@lru_cache(maxsize=4096)
+def placeholders(template: str) -> frozenset[str]:
+    return frozenset(match[1] for match in _PLACEHOLDER.finditer(template))
 
 
 def fill(template: str, values: Mapping[str, str]) -> str | None:

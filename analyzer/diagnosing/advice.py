@@ -30,11 +30,15 @@ def advise(
     own = (*(rule.advice if rule and rule.cause == diagnosis.cause else without_rule), *from_site)
     shared = catalog.advice.get(diagnosis.cause, ())[len(from_site) :]
     values = _with_environment((*own, *shared), values, environment)
-    own, shared = _applicable(own, values), _applicable(shared, values)
     shell = environment.shell(values["os"])
-    length = max(len(_rendered(own, values, shell)), _USUAL_LENGTH)
-    advice = _rendered((*own, *shared), values, shell)[:length]
-    cures = (Cure(entry.risk, _variables(entry), entry.remove) for entry in (*own, *shared) if entry.risk)
+    by_change: dict[object, str] = {}  # An entry that makes the same change as an earlier one is left out.
+    for number, entry in enumerate((*own, *shared)):
+        if number >= len(own) and len(by_change) >= _USUAL_LENGTH:
+            break
+        if _applies(entry, values) and (text := _render(entry, values, shell)):
+            by_change.setdefault(frozenset([*_variables(entry).items(), *entry.remove.items()]) or text, text)
+    advice = list(by_change.values())
+    cures = (Cure(one.risk, _variables(one), one.remove) for one in (*own, *shared) if one.risk and _applies(one, values))
     return replace(diagnosis, advice=tuple(advice or [CAUSES[diagnosis.cause].advice]), cures=tuple(cures))
 
 
@@ -45,10 +49,6 @@ def _with_environment(entries: Sequence[Advice], values: Mapping[str, str], foun
     from_log = {name: value for name, value in values.items() if name not in HOST_VALUES}
     other_port = "29512" if values.get("port") == "29511" else "29511"
     return {**found.lookup(wanted), "other_port": other_port, "local_folder": NEW_FOLDER, **from_log}
-
-
-def _applicable(entries: Sequence[Advice], values: Mapping[str, str]) -> tuple[Advice, ...]:
-    return tuple(entry for entry in entries if _applies(entry, values))
 
 
 def _applies(entry: Advice, values: Mapping[str, str]) -> bool:
@@ -62,16 +62,8 @@ def _variables(entry: Advice) -> dict[str, str | None]:
     return {**dict.fromkeys(entry.unset), **entry.env}
 
 
-def _rendered(entries: Sequence[Advice], values: Mapping[str, str], shell: Shell) -> list[str]:
-    """Leaves out an entry that lacks a value, and one that makes the same change as an earlier one."""
-    by_change: dict[object, str] = {}
-    for entry in entries:
-        if text := _render(entry, values, shell):
-            by_change.setdefault(frozenset([*_variables(entry).items(), *entry.remove.items()]) or text, text)
-    return list(by_change.values())
-
-
 def _render(entry: Advice, values: Mapping[str, str], shell: Shell) -> str | None:
+    """Returns an entry's text with its commands, or None if it lacks a value."""
     variables: dict[str, str | None] = dict.fromkeys(entry.unset)
     for name, template in entry.env.items():
         if (value := fill(template, values)) is None:

@@ -65,9 +65,9 @@ TORCHRUN_ROOT_CAUSE = "Root Cause (first observed failure)"
 
 ANCHORS = tuple(anchor for anchors, _ in _FORMS for anchor in anchors)
 _ANCHOR_SET = frozenset(ANCHORS)
-# The forms of these anchors are slow to search for, and always hold the anchor, so only its surroundings are read.
-_NEARBY = frozenset({"exitcode", "(core dumped)", *_WORDS})
-_BEFORE_ANCHOR, _AFTER_ANCHOR = 600, 100
+# Every form holds its anchor, so only that far around one is read. srun's list of tasks and torchrun's path are long.
+_REACH = {"srun: error": (0, 700), "exitcode": (600, 100)}
+_USUAL_REACH = (250, 120)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ def read_exits(parsed: ParsedExcerpt, present: set[str]) -> list[Exit]:
         _exit(parsed, match)
         for anchors, pattern in _FORMS
         if not present.isdisjoint(anchors)
-        for start, end in _stretches(parsed.text, present.intersection(anchors))
+        for start, end in windows(parsed.text, present.intersection(anchors), *_REACH.get(anchors[0], _USUAL_REACH))
         for match in pattern.finditer(parsed.text, start, end)
     ]
     if not present.isdisjoint(_WORDS):
@@ -119,10 +119,6 @@ def read_exits(parsed: ParsedExcerpt, present: set[str]) -> list[Exit]:
         ]
     failures = (ending for ending in exits if ending.status != "0")
     return sorted(failures, key=lambda ending: (ending.segment.order, ending.column) if ending.segment else ())
-
-
-def _stretches(text: str, anchors: set[str]) -> list[list[int]]:
-    return windows(text, anchors, _BEFORE_ANCHOR, _AFTER_ANCHOR) if anchors <= _NEARBY else [[0, len(text)]]
 
 
 def _exit(parsed: ParsedExcerpt, match: re.Match[str]) -> Exit:

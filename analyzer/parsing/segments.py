@@ -40,6 +40,8 @@ _STARTS = {
     r"|Process \w+-\d+:|Exception in thread |\S{1,300}\.py:\d+: \w*Warning: ",
 }
 _KIND = compile_late("|".join(f"(?P<{kind}>{start})" for kind, start in _STARTS.items()))
+# Every frame and every start begins like this, and most lines do not.
+_MAY_HAVE_KIND = compile_late(r"[^\s:]*:|[│?\[-]|File|Orig|Trace|During|The|E[xrR]|INFO|WARN|CRIT|terminate|Process")
 _ANY_START = compile_late(rf'(?<![\w.])(?:{"|".join(_STARTS.values())}|File "[^"]{{1,500}}", ?line \d)')
 _KINDS: dict[str | None, Kind] = {
     "header": "header", "link": "link", "ignored": "ignored", "exception": "exception", "record": "record",
@@ -75,6 +77,7 @@ _RAISE = compile_late(
 _BETWEEN_LITERALS = compile_late(r"""(["']) \1""")
 _NO_WRITER = ((), None)
 _ALIKE_KEPT = 4
+_VARYING = "0 █▏▎▍▌▋▊▉".encode()  # The digits, their padding, and the filling of a progress bar.
 _LONG_RUN = compile_late(b"\x01{%d,}" % (2 * _ALIKE_KEPT))
 
 
@@ -138,6 +141,8 @@ class _Body:
 
 def _whole_kind(text: str) -> Kind | None:
     """Returns the kind of one message, or None for a frame that has more text after it."""
+    if not _MAY_HAVE_KIND.match(text):
+        return "text"
     if frame := FRAME.match(text):
         return "frame" if frame.end() == len(text) else None
     return _KINDS[start.lastgroup] if (start := _KIND.match(text)) else "text"
@@ -285,7 +290,7 @@ def segment_lines(lines: list[Line]) -> list[Segment]:
 
 def _middles_of_runs(lines: list[Line], shapes: bytes) -> Iterator[slice]:
     """Yields the middle of each run of progress lines, which adds nothing to the run's ends."""
-    wordings = shapes.translate(None, b"0").split(b"\n")
+    wordings = shapes.translate(None, _VARYING).split(b"\n")
     is_like_the_next = bytes(map(eq, wordings, wordings[1:]))
     for run in _LONG_RUN.finditer(is_like_the_next):
         text = lines[run.start()].text

@@ -92,19 +92,33 @@ class ExcerptCollector:
             window = window.replace(b"\r", b"\n")
         if self._offset == 0 and len(window) <= 2 * _EDGE_BYTES:
             return [Excerpt(0, 1, window)]  # Its start and its end are all of it.
+        if self._offset == 0:
+            return self._of_one_block(window)
         samples = {anchor: sample.copy() for anchor, sample in self._samples.items()}
         lines = _LineCounter(window, self._line)
         self._scan(window, len(window), samples, lines)
         tail = max(0, len(window) - _EDGE_BYTES)
         kept = [
-            Excerpt(0, 1, self._head or window[:_EDGE_BYTES]),
+            Excerpt(0, 1, self._head),
             Excerpt(self._offset + tail, lines.at(tail), window[tail:]),
         ]
         for sample in samples.values():
             kept += [*sample.first, *sample.last]
         return list(_merged(sorted(kept)))
 
-    def _scan(self, window: bytes, end: int, samples: dict[bytes, _Sample], lines: _LineCounter) -> None:
+    def _of_one_block(self, window: bytes) -> list[Excerpt]:
+        """Returns the excerpts of a log that fits into one block. Most do, and each piece is then copied only once."""
+        hits = sorted(hit for _, first, last in self._choose(window, len(window), {}) for hit in first + last)
+        spans = [[0, _EDGE_BYTES]]
+        for start, end in [*((hit - RADIUS, hit + RADIUS) for hit in hits), (len(window) - _EDGE_BYTES, len(window))]:
+            if start > spans[-1][1]:
+                spans.append([start, end])
+            spans[-1][1] = max(spans[-1][1], end)
+        lines = _LineCounter(window, 1)
+        return [Excerpt(start, lines.at(start), window[start:end]) for start, end in spans]
+
+    def _choose(self, window: bytes, end: int, samples: dict[bytes, _Sample]) -> list[tuple[_Sample, list[int], list[int]]]:
+        """Returns, for each anchor in a block, its sample, the hits with a new wording, and the last hits."""
         chosen = []
         for anchor, places in self._finder.places(window).items():
             if places is None:
@@ -112,8 +126,12 @@ class ExcerptCollector:
             else:
                 hits = places[bisect_left(places, self._margin) : bisect_left(places, end)]
                 early, last = iter(hits), hits[-_LAST_KEPT:]
-            sample = samples.setdefault(anchor, _Sample())
+            sample = samples.get(anchor) or samples.setdefault(anchor, _Sample())
             chosen.append((sample, _new_wordings(window, early, sample.wordings), last))
+        return chosen
+
+    def _scan(self, window: bytes, end: int, samples: dict[bytes, _Sample], lines: _LineCounter) -> None:
+        chosen = self._choose(window, end, samples)
         excerpts = {}
         for hit in sorted({hit for _, first, last in chosen for hit in first + last}):
             start = max(0, hit - RADIUS)
