@@ -13,11 +13,11 @@ from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES, Owner
 
 NODE_FAILURE = "NODE FAILURE"
+SILENT_HOURS = "silent_hours"  # The detail of a job that may have hung until its time limit.
 _VARYING = re.compile(r"0x[0-9a-fA-F]+|\b[0-9a-f]{8,}\b|(?<![\w.])[\w.:~-]*[/\\][\w./\\-]+|(?<![a-z])\d+(?:\.\d+)*")
 _HOST_OF_TASK = re.compile(r"(?<=srun: error: )[\w.-]+")
 _LOG_RECORD = re.compile(r"^\[[WEF][\d :.]*\S+:\d+\] ")
 _ERROR_WIDTH = 160
-_OWNER_BY_REASON: dict[str, Owner] = {NODE_FAILURE: "cluster", "TIME LIMIT": "user"}
 
 
 def has_rule(diagnosis: Diagnosis) -> bool:
@@ -51,7 +51,12 @@ def owner_of(diagnosis: Diagnosis, rule_folders: Sequence[Path] = ()) -> Owner |
     rule = load_catalog(tuple(rule_folders)).rules.get(diagnosis.signature or "")
     if rule and rule.owner:
         return rule.owner
-    if diagnosis.cause == causes.TERMINATED:
-        reason = "TIME LIMIT" if "time_limit" in diagnosis.details else diagnosis.details.get("reason", "")
-        return _OWNER_BY_REASON.get(reason, "nobody")
-    return CAUSES[diagnosis.cause].owner
+    if SILENT_HOURS in diagnosis.details:
+        return None
+    if hit_time_limit(diagnosis):
+        return "user"
+    return "cluster" if diagnosis.details.get("reason") == NODE_FAILURE else CAUSES[diagnosis.cause].owner
+
+
+def hit_time_limit(diagnosis: Diagnosis) -> bool:
+    return diagnosis.details.get("reason") == "TIME LIMIT" or "time_limit" in diagnosis.details

@@ -38,7 +38,9 @@ def advise(
         if _applies(entry, values) and (text := _render(entry, values, shell)):
             by_change.setdefault(frozenset([*_variables(entry).items(), *entry.remove.items()]) or text, text)
     advice = list(by_change.values())
-    cures = (Cure(one.risk, _variables(one), one.remove) for one in (*own, *shared) if one.risk and _applies(one, values))
+    cures = (
+        Cure(one.risk, _variables(one), one.remove) for one in (*own, *shared) if one.risk and _applies(one, values)
+    )
     return replace(diagnosis, advice=tuple(advice or [CAUSES[diagnosis.cause].advice]), cures=tuple(cures))
 
 

@@ -64,11 +64,11 @@ _VALUES = (
     r"NCCL version (?P<nccl>\d+\.\d+\.\d+)",
     r"(?:NCCL version [\d.]+\+cuda|nvidia.nccl.cu|[Tt]orch[ =-]+[\d.]+\+cu|(?i:cuda version is ))(?P<nccl_cuda>1\d)",
 )
-# People write less exactly than programs do.
+# People write less exactly than programs do, and Chinese has no spaces between words.
 _STATED_SYSTEMS = {
-    "linux": r"(?i)\b(?:linux|ubuntu|debian|centos|rhel|fedora|colab)\b",
-    "windows": r"(?i)\bwin(?:dows|1[01])\b|\b[A-Z]:\\",
-    "macos": r"(?i)\bmac(?: ?os|book)\b|\bdarwin\b",
+    "linux": r"(?ia)\b(?:linux|ubuntu|debian|centos|rhel|fedora|colab)\b",
+    "windows": r"(?ia)\bwin(?:dows|1[01])\b|\b[A-Z]:\\|\S\.bat\b",
+    "macos": r"(?ia)\bmac(?: ?os|book)\b|\bdarwin\b",
 }
 _STATED_TORCH = r"(?i)(?<!in py)(?<!in )torch(?: version)?(?: is|:|==)? ?v?(?P<torch>[12]\.\d{1,2})\b"
 _BOOTSTRAP = compile_late(r"Bootstrap ?: Using (?:\[0\])?(?P<interface>[\w.-]+):")

@@ -61,6 +61,7 @@ def first_to_fail(
         or _host_of_nccl_rank(rank, seen)
         or _host_of_neighbour(rank, seen.exits)
         or _host_of_task(root, rank, seen.exits)
+        or _signer_of_same_fault(root, seen)
     )
     return rank, host or None
 
@@ -73,6 +74,14 @@ def _signer(segment: Segment) -> str | None:
     line = segment.line.text
     signed = _SIGNED.match(segment.text) or (len(line) < 4 * _SIGNED_COLUMNS and _SIGNED.search(line[:_SIGNED_COLUMNS]))
     return _named(signed or None) or host_in(line)
+
+
+def _signer_of_same_fault(root: Candidate, seen: Observations) -> str | None:
+    """Returns the one host that signed the same fault of a GPU. NCCL's line has a host, and the exception has none."""
+    if root.cause != causes.GPU_HARDWARE:
+        return None
+    signers = {_signer(one.segment) for one in seen.findings if one.segment and one.rule.cause == root.cause} - {None}
+    return signers.pop() if len(signers) == 1 else None
 
 
 def _failed_node(root: Candidate, seen: Observations) -> str | None:

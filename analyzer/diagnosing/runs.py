@@ -4,7 +4,6 @@ Ranks, nodes and torchrun's restarts repeat a run's opening lines too. So a star
 has visibly ended, or where nohup or ddp-watch announces it.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,18 +16,23 @@ from ddp_watch.analyzer.diagnosing.reruns import RELAUNCH_ANCHORS, Report, certa
 from ddp_watch.analyzer.diagnosing.training_progress import BAR, NOHUP, shows_progress
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 from ddp_watch.signatures import causes
 
 # A launcher says these last, when none of its ranks is left.
-_LAUNCHER_ENDED = re.compile(
+_LAUNCHER_ENDED = compile_late(
     r"ChildFailedError:|SignalException: Process|Process(?:Raised|Exited)Exception:|exits with return code"
     r"|\*\*\* JOB \d+ ON \S+ CANCELLED"
 )
-_BANNER = re.compile(r"Setting OMP_NUM_THREADS|runner\.py:\d+:main\] cmd = |values were not passed to `accelerate")
-_MAY_RESTART = re.compile(r"Setting OMP_NUM_THREADS|failed \(exitcode")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
-_GLOG_TIME = re.compile(r"(?<!\w)[IWEF](\d\d?)(\d\d) (\d\d):(\d\d):(\d\d)")
+_BANNER = compile_late(r"Setting OMP_NUM_THREADS|runner\.py:\d+:main\] cmd = |values were not passed to `accelerate")
+_MAY_RESTART = compile_late(r"Setting OMP_NUM_THREADS|failed \(exitcode")
+_TIME = compile_late(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
+_GLOG_TIME = compile_late(r"(?<!\w)[IWEF](\d\d?)(\d\d) (\d\d):(\d\d):(\d\d)")
+_REQUEUED = compile_late(
+    r"CANCELLED AT (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d) DUE TO (?:JOB REQUEUE|PREEMPTION|NODE FAILURE)"
+)
+_KILL_SECONDS = 90  # Slurm kills what is left of a job well before this.
 _OPENING_LINES = 3
 _START_UP_SECONDS = 2
 _PAUSE_SECONDS = 30
@@ -107,6 +111,8 @@ def _later_starts(seen: Observations) -> list[_Start]:
     crashes.update(ending.segment.order for ending in seen.exits if ending.segment)
     reports = read_reports(segments)
     certain = certain_starts(segments, reports)
+    if "DUE TO " in seen.anchors:
+        certain.update(_starts_after_requeues(segments))
     starts, position = [], 0
     while found := _next_start(segments, position, crashes, certain):
         position, is_certain = found
@@ -179,6 +185,26 @@ def _next_start(
     return None
 
 
+def _starts_after_requeues(segments: Sequence[Segment]) -> Iterator[int]:
+    opening, requeued_at = _opening(segments, 0), None
+    for index, segment in enumerate(segments):
+        if requeue := _REQUEUED.search(segment.text):
+            requeued_at = _iso_time(requeue[1])
+        elif requeued_at and _follows_a_requeue(segment, requeued_at, opening):
+            requeued_at = None
+            yield index
+
+
+def _follows_a_requeue(segment: Segment, requeued_at: datetime, opening: set[bytes]) -> bool:
+    if time := _time(segment):
+        # Whole quarters of an hour can be only the difference between the log's time zone and Slurm's.
+        seconds = (time - requeued_at).total_seconds()
+        return seconds >= _KILL_SECONDS and (
+            seconds % 900 >= _KILL_SECONDS or seconds >= 86_400 or _wording(segment) in opening
+        )
+    return segment.kind == "text" and _wording(segment) in opening
+
+
 def _is_output(segment: Segment) -> bool:
     """Returns whether a segment is past a launcher's closing report."""
     return bool(BAR.search(segment.text) or _TIME.search(segment.line.text[:40]))
@@ -189,9 +215,13 @@ def _wording(segment: Segment) -> bytes:
 
 
 def _time(segment: Segment) -> datetime | None:
+    match = _TIME.search(segment.line.text[:60])
+    return _iso_time(match[0]) if match else None
+
+
+def _iso_time(text: str) -> datetime | None:
     with suppress(ValueError):
-        if match := _TIME.search(segment.line.text[:60]):
-            return datetime.fromisoformat(match[0])
+        return datetime.fromisoformat(text)
     return None
 
 

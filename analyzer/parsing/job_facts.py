@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import TypedDict
 
 from ddp_watch.analyzer.parsing.times import first_dated, times_in
+from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 
 _EDGE_BYTES = 4096
@@ -15,7 +16,7 @@ _NAME = r"[A-Za-z0-9][\w.-]{0,63}"
 _ID = r"([1-9]\d{0,11})\b"
 # Each pattern begins with a literal, which is many times faster to search for than a choice of them.
 _JOB = [
-    re.compile(form)
+    compile_late(form)
     for form in (
         rf"SLURM_JOB_?ID{_IS}{_ID}",
         rf"\*\*\* (?:JOB|STEP) {_ID}(?:\.\w+)? ON ",
@@ -26,17 +27,17 @@ _JOB = [
         rf"J[Oo][Bb] ?I[Dd]{_IS}(?=\d{{3}}){_ID}(?![-_])",
     )
 ]
-_ARRAY = re.compile(rf"SLURM_ARRAY_JOB_ID{_IS}{_ID}")
-_TASK = re.compile(rf"SLURM_ARRAY_TASK_ID{_IS}(\d{{1,9}})\b")
-_USER = [re.compile(form) for form in (rf"SLURM_JOB_USER{_IS}({_NAME})", rf"User(?:/Group: |Id=)({_NAME})[/(]")]
+_ARRAY = compile_late(rf"SLURM_ARRAY_JOB_ID{_IS}{_ID}")
+_TASK = compile_late(rf"SLURM_ARRAY_TASK_ID{_IS}(\d{{1,9}})\b")
+_USER = [compile_late(form) for form in (rf"SLURM_JOB_USER{_IS}({_NAME})", rf"User(?:/Group: |Id=)({_NAME})[/(]")]
 _NODES = [
-    re.compile(rf"{start}([A-Za-z][\w.,\[\]-]{{0,2000}})")
+    compile_late(rf"{start}([A-Za-z][\w.,\[\]-]{{0,2000}})")
     for start in (rf"SLURM_(?:JOB_)?NODELIST{_IS}", r"Node(?<!\wNode)(?:List|Name)=", r"Node ?[Ll]ist: +")
 ]
-_GPUS = [re.compile(form) for form in (r"gres/gpu=(\d{1,6})\b", rf"SLURM_GPUS{_IS}(\d{{1,6}})\b")]
-_NCCL_RANKS = re.compile(r" n[rR]anks (\d{1,6}) cudaDev")
+_GPUS = [compile_late(form) for form in (r"gres/gpu=(\d{1,6})\b", rf"SLURM_GPUS{_IS}(\d{{1,6}})\b")]
+_NCCL_RANKS = compile_late(r" n[rR]anks (\d{1,6}) cudaDev")
 _HOSTS = [
-    re.compile(form)
+    compile_late(form)
     for form in (
         rf"SLURMD_NODENAME{_IS}({_NAME})",
         rf"host {{1,8}}: ({_NAME})\r?\n",
@@ -44,7 +45,8 @@ _HOSTS = [
         rf"\*\*\* (?:JOB|STEP) \S+ ON ({_NAME}) ",
     )
 ]
-_NCCL_HOST = re.compile(rf"(?<![\w.-])({_NAME}):\d+:\d+ \[\d+\] ")
+_STEP = compile_late(r"(?i)it/s|s/it|\b(?:step|epoch|iter\w*|loss)\W{1,3}\d")
+_NCCL_HOST = compile_late(rf"(?<![\w.-])({_NAME}):\d+:\d+ \[\d+\] ")
 
 
 class JobFacts(TypedDict, total=False):
@@ -61,12 +63,16 @@ class JobFacts(TypedDict, total=False):
     start: str
     end: str
     failed_at: str
+    last_step_at: str
+    has_undated_steps: bool
 
 
 def read_job_facts(excerpts: Sequence[Excerpt], evidence: Sequence[str], modified: datetime) -> JobFacts:
     """Reads the start and the end of one run. `evidence` holds the lines that show its failure."""
     head = excerpts[0].data[:_EDGE_BYTES].decode(errors="replace")
     tail = excerpts[-1].data[-_EDGE_BYTES:].decode(errors="replace")
+    if head != tail:
+        tail = tail.partition("\n")[2] or tail  # The rest of a line can hold the rest of a name.
     text = head if head == tail else f"{head}\n{tail}"
     facts = JobFacts()
     array, task = _ARRAY.search(text), _TASK.search(text)
@@ -103,4 +109,9 @@ def _times(head: str, tail: str, evidence: Sequence[str], modified: datetime) ->
         facts["end"] = end.isoformat()
     if failed_at:
         facts["failed_at"] = failed_at.isoformat()
+    if step := next((line for line in last_lines if _STEP.search(line)), None):
+        if stepped_at := next(times_in([step], latest), None):
+            facts["last_step_at"] = stepped_at.isoformat()
+        else:
+            facts["has_undated_steps"] = True
     return facts

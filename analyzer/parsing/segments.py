@@ -42,7 +42,7 @@ _STARTS = {
 _KIND = compile_late("|".join(f"(?P<{kind}>{start})" for kind, start in _STARTS.items()))
 # Every frame and every start begins like this, and most lines do not.
 _MAY_HAVE_KIND = compile_late(r"[^\s:]*:|[│?\[-]|File|Orig|Trace|During|The|E[xrR]|INFO|WARN|CRIT|terminate|Process")
-_ANY_START = compile_late(rf'(?<![\w.])(?:{"|".join(_STARTS.values())}|File "[^"]{{1,500}}", ?line \d)')
+_ANY_START = compile_late(rf'(?<![A-Za-z\d_.])(?:{"|".join(_STARTS.values())}|File "[^"]{{1,500}}", ?line \d)')
 _KINDS: dict[str | None, Kind] = {
     "header": "header", "link": "link", "ignored": "ignored", "exception": "exception", "record": "record",
 }  # fmt: skip

@@ -1,16 +1,17 @@
 """Reads the time stamps at the start of a log's lines."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+
+from ddp_watch.analyzer.patterns import compile_late
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _CLOCK = r"(?P<clock>\d\d:\d\d:\d\d)"
 # A date after one of these characters is part of a path or a setting, such as the time at which a job must end.
 _START = r"(?<![\w/=-])"
 _FORMS = [
-    re.compile(_START + form)
+    compile_late(_START + form)
     for form in (
         rf"(?P<year>20\d\d)[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T _]{_CLOCK}(?:[.,]\d+)?(?P<zone>Z|[+-]\d\d:?\d\d)?",
         rf"[IWEF](?P<month>\d\d?)(?P<day>\d\d) {_CLOCK}",  # glog and c10
@@ -19,7 +20,7 @@ _FORMS = [
         r"(?: (?:(?P<utc>UTC|GMT) |[A-Z]{2,5} )?(?P<year>20\d\d))?",
     )
 ]
-_HAS_CLOCK = re.compile(r":\d\d:\d\d")
+_HAS_CLOCK = compile_late(r":\d\d:\d\d")
 _NO_YEAR = datetime(1996, 12, 30)
 _COLUMNS = 130  # Slurm's line about a cancelled job has its time that late.
 

@@ -117,7 +117,9 @@ class ExcerptCollector:
         lines = _LineCounter(window, 1)
         return [Excerpt(start, lines.at(start), window[start:end]) for start, end in spans]
 
-    def _choose(self, window: bytes, end: int, samples: dict[bytes, _Sample]) -> list[tuple[_Sample, list[int], list[int]]]:
+    def _choose(
+        self, window: bytes, end: int, samples: dict[bytes, _Sample]
+    ) -> list[tuple[_Sample, list[int], list[int]]]:
         """Returns, for each anchor in a block, its sample, the hits with a new wording, and the last hits."""
         chosen = []
         for anchor, places in self._finder.places(window).items():

@@ -53,6 +53,7 @@ class Answers:
                 paths.update(job.files)
             if self._page:
                 self._page.add(job)
+        self._totals.has_accounting = self.accounting.was_given
         for record in self.accounting.records_without_log():
             self._totals.add_record(record)
         if print_log:
@@ -68,9 +69,7 @@ class Answers:
         return self._page.render(self._totals)
 
     def _jobs(self) -> Iterator[Job]:
-        for id, members in self._collector.jobs():
-            records = self.accounting.records_of(id)
-            runs = list(runs_of(id, members, records, self._rules))
-            for record in records[-len(runs) :]:
+        for id, members, records in self._collector.jobs():
+            for record in records:
                 self.accounting.note_log(record)
-            yield from runs
+            yield from runs_of(id, members, records, self._rules)

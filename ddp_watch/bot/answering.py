@@ -15,10 +15,10 @@ from ddp_watch.bot.comment import Project, answer_text, request_text, withdrawal
 from ddp_watch.bot.duplicates import Duplicates
 from ddp_watch.bot.events import IssueTask
 from ddp_watch.bot.issue_tracker import IssueTracker
-from ddp_watch.bot.markers import marker_of, says_the_same
+from ddp_watch.bot.markers import marker_of, says_the_same, was_edited
 from ddp_watch.bot.models import Comment, Issue, User
 from ddp_watch.bot.reading import Reader, Reading
-from ddp_watch.bot.reporters import missing_lines, reporter_of
+from ddp_watch.bot.reporters import is_a_suggestion, is_solved, missing_lines, reporter_of
 from ddp_watch.signatures.causes import NONE, UNKNOWN
 
 _PAUSES_AFTER_A_LOST_REPLY = (2, 10, 30)
@@ -124,7 +124,12 @@ class Bot:
         if muted := next((name for name in self._policy.muted if name in (diagnosis.cause, diagnosis.signature)), None):
             return Outcome(f"silent: {muted} is muted")
         reporter, project = reporter_of(issue, reading, repository, ours), self._policy.project
-        if ours and says_the_same(ours.body, answer_text(diagnosis, reporter, project)):
+        if not ours and is_a_suggestion(issue, reading):
+            return Outcome("silent: it is a suggestion that only quotes an error")
+        if is_solved(reading):
+            return Outcome("silent: its author says that it is solved")
+        is_maintainers = ours and _cause_of(ours) == diagnosis.cause and was_edited(ours.body)
+        if ours and (is_maintainers or says_the_same(ours.body, answer_text(diagnosis, reporter, project))):
             return Outcome(f"unchanged: {diagnosis.cause}")
         first = self._duplicates.first_before(repository, issue.number, fingerprint_of(diagnosis))
         return self._write(repository, issue, ours, diagnosis.cause, answer_text(diagnosis, reporter, project, first))
@@ -141,8 +146,8 @@ class Bot:
         # A person who has replied will have asked for what they need.
         is_unanswered = all(one.user.is_bot or one.user.is_named(issue.user.login) for one in comments)
         if self._policy.asks_for_log and is_unanswered and (missing := missing_lines(issue, reading)):
-            language = reporter_of(issue, reading, repository, None).language
-            return self._write(repository, issue, None, UNKNOWN, request_text(missing, language, self._policy.project))
+            text = request_text(missing, reporter_of(issue, reading, repository, None), self._policy.project)
+            return self._write(repository, issue, None, UNKNOWN, text)
         return Outcome(f"silent: {reading.reason}")
 
     def _write(self, repository: str, issue: Issue, ours: Comment | None, cause: str, text: str) -> Outcome:

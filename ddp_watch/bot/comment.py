@@ -53,10 +53,12 @@ def answer_text(diagnosis: Diagnosis, reporter: Reporter, project: Project, firs
     return f"{hidden}\n" + "\n\n".join([*parts, *link, footer])
 
 
-def request_text(missing: Missing, language: Language, project: Project) -> str:
+def request_text(missing: Missing, reporter: Reporter, project: Project) -> str:
     """Returns the comment that asks for the lines of the log that an issue lacks."""
+    language = reporter.language
+    how = language.say("ask_how_in_web_ui" if reporter.web_ui else "ask_how")
     footer = language.say("ask_footer", label=f"`{project.skip_label}`")
-    text = f"{language.say(f'ask_{missing}')}\n\n{language.say('ask_how')}\n\n<sub>{footer}</sub>"
+    text = f"{language.say(f'ask_{missing}')}\n\n{how}\n\n<sub>{footer}</sub>"
     return f"{marker(UNKNOWN, text)}\n{text}"
 
 
@@ -88,19 +90,21 @@ def _skips_the_first(diagnosis: Diagnosis, reporter: Reporter) -> bool:
 
 def _what_to_do(diagnosis: Diagnosis, reporter: Reporter, project: Project) -> Iterator[str]:
     say, web_ui = reporter.language.say, reporter.web_ui
-    fixes = _fixes([item for item in diagnosis.advice if item not in reporter.tried] or diagnosis.advice)
+    untried = [item for item in diagnosis.advice if item not in reporter.tried]
+    # A fix that was tried stays, since it may only have been put in the wrong place.
+    fixes = [*_fixes(untried), *reporter.tried[:1]] if untried else _fixes(diagnosis.advice)
     yield say("what_to_do")
     if _skips_the_first(diagnosis, reporter):
         yield say("tried")
+    elif reporter.tried and not untried:
+        yield say("tried_all")
     yield "\n".join(_item(advice, reporter) for advice in fixes)
-    if web_ui and web_ui.python and any(re.search(r"(?i)\b(?:re)?install\b", advice) for advice in fixes):
-        yield say("own_python", command=f"`{web_ui.python} -m pip`")
     if any("`ddp-watch " in advice for advice in fixes):
         command = "`py -m pip install .`" if web_ui else "`pip install .`"
         how = say(
             "get_it" if project.source else "get_it_without_source", source=f"<{project.source}>", command=command
         )
-        yield f"{how} {say('start_it', file=f'`{web_ui.batch_file}`')}" if web_ui else how
+        yield f"{how}\n{say('start_it', file=f'`{web_ui.batch_file}`')}" if web_ui else how
 
 
 def _fixes(advice: Sequence[str]) -> list[str]:
@@ -116,6 +120,9 @@ def _item(advice: str, reporter: Reporter) -> str:
     match = _COMMAND.fullmatch(advice)
     if not match:
         return f"- {inline(advice)}"
+    if reporter.web_ui and reporter.web_ui.python and match["command"].startswith("pip install "):
+        command = f"{reporter.web_ui.python} -m {match['command']}"
+        return f"- {inline(match['words'])}. {reporter.language.say('own_python')}\n{fenced([command], '  ')}"
     if reporter.web_ui and (lines := batch_lines(match["command"])):
         where = reporter.language.say("in_batch_file", file=f"`{reporter.web_ui.batch_file}`")
         return f"- {inline(match['words'])}. {where}\n{fenced(lines, '  ')}"

@@ -24,6 +24,16 @@ def marker(cause: str, text: str, fingerprint: str | None = None, first: int | N
     return f"{line}\n<!-- fingerprint {fingerprint}{f' first {first}' if first else ''} -->" if fingerprint else line
 
 
+def was_edited(body: str) -> bool:
+    """Returns whether a comment of ours no longer has the text that its marker was made for."""
+    found = marker_of(body)
+    assert found, "it is one of our comments"
+    paragraphs = body[found.end() :].replace("\r\n", "\n").strip().split("\n\n")
+    if found["first"]:
+        del paragraphs[-2:-1]  # The link to the first issue.
+    return not marker(found["cause"], "\n\n".join(paragraphs)).endswith(f"{found['digest']} -->")
+
+
 def says_the_same(old: str, new: str) -> bool:
     """Returns whether two comments have the same marker. So a maintainer's edit stays until the answer changes."""
     return new.partition("\n")[0] in old

@@ -14,7 +14,6 @@ _IMAGE = re.compile(r"(?i)!\[[^\]\n]{0,200}\]\([^)\n]{1,1000}\)|<img\b[^<>]{0,10
 _IMAGE_FILE = re.compile(r"(?i)\.(?:png|jpe?g|gif|webp)$")
 # An issue form writes these, in the project's language.
 _OF_THE_FORM = re.compile(r"(?m)^\s*(?:#{1,6} .*|[-*] \[[xX]\] .*|_No response_)$")
-_FEW_WORDS = 80
 _MAX_PROSE = 20_000
 
 
@@ -27,6 +26,18 @@ def reporter_of(issue: Issue, reading: Reading, repository: str, answer: Comment
     advice = reading.diagnosis.advice if reading.diagnosis else ()
     web_ui = find_web_ui(reading.remarks, repository)
     return Reporter(language_of(_own_words(issue, reading)), web_ui, tried_advice(advice, statements) if advice else ())
+
+
+def is_solved(reading: Reading) -> bool:
+    """Returns whether the author's last comment says that the failure has gone, and does not show it again."""
+    post, text = reading.posts[-1]
+    shows_it = reading.diagnosis and any(item.text in text.printed for item in reading.diagnosis.evidence)
+    prose = text.prose[:_MAX_PROSE]
+    return isinstance(post, Comment) and says("solved", prose) and not says("in_vain", prose) and not shows_it
+
+
+def is_a_suggestion(issue: Issue, reading: Reading) -> bool:
+    return says("request", issue.title) and not says("failure", issue.title) and "Traceback" not in reading.remarks
 
 
 def missing_lines(issue: Issue, reading: Reading) -> Missing | None:
@@ -42,9 +53,9 @@ def missing_lines(issue: Issue, reading: Reading) -> Missing | None:
     )
     if not has_picture or reading.has_files or reading.closest.cause != causes.NONE or printed.count("\n") > 10:
         return None
-    words = _own_words(issue, reading)
     is_a_request = says("request", " ".join([issue.title, *issue.labels]))
-    return "screenshot" if not is_a_request and (says("failure", words) or len(words) < _FEW_WORDS) else None
+    words = _own_words(issue, reading)
+    return "screenshot" if not is_a_request and (says("failure", words) or says("help", words)) else None
 
 
 def _own_words(issue: Issue, reading: Reading) -> str:

@@ -1,7 +1,10 @@
 """Recognises a program that its users start on Windows by a double click on a batch file."""
 
 import re
+from itertools import chain
 from typing import NamedTuple
+
+from ddp_watch.bot.languages import languages
 
 # By a name in the log's paths or in the repository's. GPT-SoVITS comes before RVC, whose author's name it shares.
 _BATCH_FILES = {
@@ -15,8 +18,8 @@ _BATCH_FILES = {
 }
 _NAMED = re.compile(r"(?i)(?<![a-z0-9_.-])[a-z0-9][a-z0-9_.-]{0,60}\.bat(?![a-z0-9])")
 _STARTS_NOTHING = re.compile(r"(?i)activate|install|setup|update|conda|vcvars|vsdevcmd|build|ddp-watch")
-_WINDOWS = re.compile(r"\b[A-Z]:\\|WinError|(?i:\bwin(?:dows|1[01])\b)")
-_OWN_PYTHON = re.compile(r"(?i)(?<![\w-])(runtime|python_embedd?ed)\\(?:lib\\|python\.exe)")
+_WINDOWS = re.compile(r"\b[A-Z]:\\|WinError|(?i:\bwin(?:dows|1[01])\b)", re.ASCII)
+_OWN_PYTHON = re.compile(r"(?i)(?<![\w.-])(runtime|python_embedd?ed|v?env)\\(?:lib\\|python\.exe)")
 _SET = re.compile(r'set "\w+=[^"]*"')
 _SET_IN_POWERSHELL = re.compile(r"\$env:(\w+) = (?:'([^'\"]*)'|\$null)")
 
@@ -30,14 +33,16 @@ class WebUi(NamedTuple):
 
 def find_web_ui(text: str, repository: str) -> WebUi | None:
     """Returns the web UI that an issue is about. The file that the reporter names is preferred to the usual one."""
-    file = next((name for name in _NAMED.findall(text) if not _STARTS_NOTHING.search(name)), None)
+    started = (name for one in languages().values() for name in re.findall(one.words["started_file"], text))
+    file = next((name for name in chain(started, _NAMED.findall(text)) if not _STARTS_NOTHING.search(name)), None)
     if file is None and _WINDOWS.search(text) and 'File "/' not in text:
         known = (
             name for where in (repository, text) for key, name in _BATCH_FILES.items() if re.search(f"(?i){key}", where)
         )
         file = next(known, None)
     own = _OWN_PYTHON.search(text)
-    return WebUi(file, own and f"{own[1]}\\python.exe") if file else None
+    python = own and (r"venv\Scripts\python.exe" if own[1].lower() == "venv" else f"{own[1]}\\python.exe")
+    return WebUi(file, python) if file else None
 
 
 def batch_lines(command: str) -> list[str]:

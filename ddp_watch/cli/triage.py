@@ -1,6 +1,7 @@
 """`ddp-watch triage`: diagnose saved logs."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -93,6 +94,8 @@ def triage(
     if as_json and as_csv:
         raise click.UsageError("give either --json or --csv")
     if html is not None:
+        if html.exists() and any(os.path.exists(one) and html.samefile(one) for one in (*paths, *sacct, db or "")):
+            raise click.UsageError(f"--html would write over {html}, which is an input")
         check_writable(html, "the page")
     is_text = not (as_json or as_csv or (by_job and not each))
     by_job = by_job or (is_text and bool(sacct) and not each)  # A log's own diagnosis lacks the accounting.

@@ -19,7 +19,7 @@ def jobs_of(names):
     collector = JobCollector(scratch, Accounting(scratch))
     for name in names.split():
         collector.add(LogResult(f"logs/{name}", "{}", None, None))
-    return [job for job, _ in collector.jobs()]
+    return [job for job, _, _ in collector.jobs()]
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,7 @@ def jobs_of(names):
         ("llama_4711_cn1.out llama_4711_cn2.out", "4711"),
         ("4711.out 4711.0.err 4711-cn3.out", "4711"),
         ("job4711.out a/job_4711_node1.log", "4711"),
+        ("out.4711 err.4711", "4711"),
         ("train.sh.o4711 train.sh.e4711", "4711"),
         ("4711/node0.log 4711/node1.log 4711/cn3/stderr.log", "4711"),
         ("4711_0_log.out 4711_1_log.err 4711_1_log.out", "4711"),

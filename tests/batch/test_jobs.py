@@ -5,7 +5,7 @@ import json
 import os
 
 import pytest
-from batch.cluster import ECC, FINISHED, RETRIES, TIMED_OUT, Cluster, raised
+from batch.cluster import ECC, FINISHED, RETRIES, TIMED_OUT, Cluster, days_ago, raised
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, PEER_GONE
 
 TIME_LIMIT = "slurmstepd: error: *** JOB 4711 ON cn1 CANCELLED AT 2026-03-01T12:00:00 DUE TO TIME LIMIT ***\n"
@@ -71,12 +71,55 @@ def test_every_run_in_a_file_is_a_job(cluster):
     assert [lines[job["evidence"][0]["line"] - 1] for job in jobs if job["cause"] == "gpu-oom"] == [OUT_OF_MEMORY] * 6
 
 
-def test_a_requeued_job_has_a_record_for_each_run(cluster):
-    job = cluster.run(NOHUP + HEALTHY + ECC + NOHUP + FINISHED, "REQUEUED", "cn7", hours=2, age=2)
+REQUEUE = TIME_LIMIT.replace("2026-03-01T12:00:00", days_ago(2).isoformat()).replace("TIME LIMIT", "JOB REQUEUE")
+
+
+@pytest.mark.parametrize(
+    "streams",
+    [
+        {"out": NOHUP + HEALTHY + ECC + NOHUP + FINISHED},
+        {"out": f"{HEALTHY}{ECC}{REQUEUE}{days_ago(1.1)} resuming\n{FINISHED}"},
+        {"out": f"loading data\n{HEALTHY}{ECC}{REQUEUE}loading data\n{FINISHED}"},
+        {"out": HEALTHY + FINISHED, "err": ECC + REQUEUE},
+        {"out": HEALTHY + FINISHED, "err": ECC},
+    ],
+    ids=["announced", "dated", "reopened", "dated-err", "undated-err"],
+)
+def test_a_requeued_jobs_fault_stays_on_the_node_that_it_had_then(cluster, streams):
+    job = cluster.run(None, "REQUEUED", "cn7", hours=2, age=2)
     cluster.run(None, "COMPLETED", "cn8", hours=5)
     cluster.records[-1] = job + cluster.records[-1][len(job) :]
-    found = [(one["job"], one["cause"], one["nodes"], one["gpu_hours"]) for one in cluster.jobs()]
-    assert found == [(job, "gpu-hardware", ["cn7"], 16), (job, "none", ["cn8"], 40)]
+    cluster.write({f"slurm-{job}.{stream}": text for stream, text in streams.items()})
+    found = [(one["job"], one["cause"], one["host"], one["nodes"], one["gpu_hours"]) for one in cluster.jobs()]
+    assert found == [(job, "gpu-hardware", "cn7", ["cn7"], 16), (job, "none", None, ["cn8"], 40)]
+
+
+def test_a_number_that_is_an_id_by_chance_joins_nothing(cluster):
+    cluster.records = ["JobID|JobIDRaw|NodeList", "8100_1|8101|cn1", "8100_2|8100|cn2", "5000|5000|cn3"]
+    cluster.write({"fit-8100-1.out": ECC, "fit-8100-2.out": FINISHED, "slurm-5000.out": FINISHED, "eval-5000.log": ECC})
+    cluster.write({"train.out": f"SLURM_JOB_ID=7003\n{FINISHED}", "train.err": TIME_LIMIT})
+    assert {job["job"]: (job["cause"], job["host"]) for job in cluster.jobs()} == {
+        "8100_1": ("gpu-hardware", "cn1"),
+        "8100_2": ("none", None),
+        "5000": ("none", None),
+        "logs/eval-5000.log": ("gpu-hardware", None),
+        "7003": ("none", None),
+        "4711": ("terminated", None),
+    }
+
+
+def test_a_time_limit_after_long_silence_is_not_blamed_on_the_user(cluster):
+    for last_step in (1.9, 1.01):
+        cluster.run(f"{days_ago(last_step)} step 50 loss 1.9\n", "TIMEOUT", hours=24)
+    hung, busy = cluster.jobs()
+    assert (hung["owner"], hung["details"]["silent_hours"], busy["owner"]) == (None, "21.6", "user")
+    assert "may have hung. Do not just ask for more time" in cluster.triage()
+
+
+def test_nccls_line_gives_the_host_of_an_exception(cluster):
+    warning = "cn2:42:43 [0] enqueue.cc:1451 NCCL WARN Cuda failure 'uncorrectable ECC error encountered'\n"
+    cluster.run(warning + raised(ECC.removeprefix("[rank9]: ")), nodes="cn[1-2]")
+    assert cluster.jobs()[0]["host"] == "cn2"
 
 
 def test_the_accounting_says_what_a_log_that_is_cut_off_cannot(cluster):

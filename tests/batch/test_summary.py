@@ -96,13 +96,17 @@ def test_only_faults_of_the_infrastructure_count_against_a_node_and_its_jobs(clu
         for _ in range(healthy):
             cluster.run(None, "COMPLETED", node, age=age)
     cluster.run(None, "NODE_FAIL", "cn3", age=4)
+    cluster.run(ECC, nodes="cn5", age=3)
+    for _ in range(25):
+        cluster.run(None, "FAILED", "cn5")
     lines = cluster.summary()
-    assert section(lines, "Do first:")[0].endswith("`--exclude=cn3,cn2`")
+    assert section(lines, "Do first:")[0].endswith("`--exclude=cn3,cn2,cn5`")
     nodes = section(lines, "Suspect nodes:")
     assert [line for line in nodes if line.startswith("cn")] == [
         "cn3: 2 faults in 3 jobs",
         "cn2: 1 fault in 10 jobs",
-        "cn4: 1 fault in 21 jobs, and 20 ran there after the last",
+        "cn5: 1 fault in 26 jobs",
+        "cn4: 1 fault in 21 jobs, and 20 ran well there after the last",
     ]
     assert "uncorrectable ECC" in nodes[1] and "NODE_FAIL" in nodes[2]
 
@@ -114,6 +118,13 @@ def test_faults_that_name_no_host_point_to_the_node_that_their_jobs_share(cluste
     for number in range(60):
         cluster.run(None, "COMPLETED", f"cn[{10 + number % 2},{20 + number % 5}]")
     assert section(cluster.summary(), "Suspect nodes:")[:1] == suspects
+
+
+def test_the_page_does_not_replace_an_input(cluster, box):
+    cluster.run(ECC)
+    cluster.triage()
+    result = triage(box, "--sacct=sacct.txt", "--html=./sacct.txt", "logs")
+    assert result.code == 2 and (box.folder / "sacct.txt").read_text().startswith("JobID")
 
 
 def test_log_text_stays_text_in_the_csv_and_the_summary(cluster, box):

@@ -109,7 +109,7 @@ def test_answers_edits_a_request_and_a_duplicate_in_chinese(box, gitea):
     chinese = {"title": "训练一开始就报错", "body": f"请问这是什么问题\n```\n{PORT_TAKEN}\n```"}
     grace.post(f"{repo}/issues", json=chinese).raise_for_status()
     (duplicate,) = eventually(lambda: comments(5))
-    assert all(words in duplicate["body"] for words in ("端口已被别的程序占用", "最早见于 #4 ", "MASTER_PORT=29511"))
+    assert all(words in duplicate["body"] for words in ("端口已被别的程序占用", "同类故障的是 #4", "MASTER_PORT=29511"))
     eventually(lambda: any(one["type"] == "comment_ref" for one in grace.get(f"{repo}/issues/4/timeline").json()))
 
     result = box.finish(

@@ -32,7 +32,8 @@ def test_a_web_uis_user_is_told_the_file_the_line_and_how_to_get_ddp_watch(githu
     assert re.search(r'with `go-webui.bat`, open that file.*\n  ```text\n  set "USE_LIBUV=0"\n', text), text
     text = answer(github, fenced(IN_A_WEB_UI + "RuntimeError: unsupported gloo device"))
     assert all(
-        words in text for words in (r"`runtime\python.exe -m pip`", "`py -m pip install .`", "webui.bat` next to")
+        words in text
+        for words in (r"runtime\python.exe -m pip install torch==", "`py -m pip install .`", "webui.bat` next to")
     )
     assert ".bat" not in answer(github, fenced(PORT_TAKEN.replace("voice", "GPT-SoVITS")))
 
@@ -41,6 +42,7 @@ def test_a_web_uis_user_is_told_the_file_the_line_and_how_to_get_ddp_watch(githu
     ("text", "repository", "file"),
     [
         ("我双击start_cn.bat启动 C:\\RVC\\a.py", REPO, "start_cn.bat"),
+        ("双击一键启动.bat之后", REPO, "一键启动.bat"),
         ("after install.bat and activate.bat: C:\\RVC1006\\a.py", REPO, "go-web.bat"),
         ("on Windows 11", "someone/Applio", "run-applio.bat"),
         ('From Windows I log in to the server: File "/srv/RVC/a.py"', REPO, None),
@@ -110,6 +112,7 @@ ADVICE = ["Give it its own port: `export MASTER_PORT=29511`", "Or turn it off: `
         ("I tried MASTER_PORT and it works.", []),
         ("It says that the port is already in use, and it still does today.", []),
         ("It does not work.", []),
+        ("我试了一下设置MASTER_PORT但是不知道怎么弄", []),
         ("端口已经被占用了", []),
     ],
 )
@@ -123,11 +126,11 @@ def test_the_answer_leads_with_the_next_fix_once_the_first_has_failed(github):
 
     usual = fixes(answer(github, fenced(f"export MASTER_PORT=29500\n{PORT_TAKEN}")))
     text = answer(github, f"I have already tried this:\n```\nexport MASTER_PORT=1\n```\n{fenced(PORT_TAKEN)}")
-    assert fixes(text) == usual[1:] and "already tried the first fix" in text
+    assert fixes(text) == [*usual[1:], usual[0]] and "already tried the first fix" in text
     github.comment(1, "Thanks, but that didn't help.")
     summaries = [github.bot().answer(REPO, 1).summary for _ in range(2)]
     assert summaries == ["edited its comment: port-in-use", "unchanged: port-in-use"]
-    assert fixes(github.answers()[0]) == usual[1:]
+    assert fixes(github.answers()[0]) == fixes(text)
 
 
 @pytest.mark.parametrize(
@@ -149,6 +152,7 @@ def test_a_warning_alone_gets_no_answer(github, warning):
         ("Help", SCREENSHOT, "as text"),
         ("训练报错", '<img width="900" src="https://example.org/a">', "以文字形式"),
         ("It stops", fenced(BARE_LAUNCHER), "above `failed (exitcode`"),
+        ("A button overlaps the text", SCREENSHOT, None),
         ("Feature: a dark theme", SCREENSHOT, None),
         ("It stops", f"{SCREENSHOT}\n{fenced(OWN_BUG)}", None),
         ("It stops", fenced(f"{OWN_BUG}\n{BARE_LAUNCHER}"), None),
@@ -159,6 +163,32 @@ def test_the_log_is_asked_for_only_if_the_maintainers_want_that(github, title, b
     assert answer(github, body, title) == ""
     text = answer(github, body, title, asks_for_log=True, labels=["{cause}"])
     assert (words in text if words else text == "") and github.labels(2) == []
+
+
+@pytest.mark.parametrize("words", ["I double-click go-webui.bat and get ", "我用的是Windows系统的GPT-SoVITS报错"])
+def test_the_reporters_own_words_show_windows(github, words):
+    text = answer(github, words + NO_LIBUV)
+    assert 'set "USE_LIBUV=0"' in text and "go-webui.bat" in text
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_answered"),
+    [("Solved, it works now.", False), (f"这个错误没了\n```\n{OWN_BUG}\n```", False), ("Has anyone solved it?", True)],
+)
+def test_a_failure_that_has_gone_gets_no_answer(github, reply, is_answered):
+    github.comment(github.open(fenced(NO_LIBUV)), reply)
+    github.bot().answer(REPO, 1)
+    assert bool(github.answers()) == is_answered and answer(github, NO_LIBUV, "建议默认设置USE_LIBUV=0") == ""
+
+
+def test_a_maintainers_edit_outlasts_the_reporters_reply(github):
+    for _ in range(3):
+        answer(github, fenced(PORT_TAKEN))
+    github.comments[3][0]["body"] += "\n\nThe new pack has this mended."
+    for number in (2, 3):
+        github.comment(number, "That didn't help.")
+    summaries = [github.bot().answer(REPO, number).summary for number in (2, 3)]
+    assert summaries == ["edited its comment: port-in-use", "unchanged: port-in-use"]
 
 
 def test_it_asks_once_and_not_after_a_person_has_replied(github):

@@ -46,6 +46,7 @@ class Accounting:
 
     def __init__(self, scratch: sqlite3.Connection) -> None:
         self._db = scratch
+        self.was_given = False
         self._db.executescript(f"""
             CREATE TABLE records ({_COLUMNS}, raw_id, since, has_log, PRIMARY KEY (job, since));
             CREATE INDEX by_raw_id ON records (raw_id);
@@ -77,6 +78,7 @@ class Accounting:
                 f"{path} does not begin with sacct's headings, with JobID among them and | between them. "
                 f"Make it with: {COMMAND}"
             )
+        self.was_given = True
         bad = []
         for number, line in lines:
             try:

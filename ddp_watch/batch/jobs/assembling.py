@@ -3,7 +3,9 @@
 import json
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +15,9 @@ from ddp_watch.batch.jobs import hostlists
 from ddp_watch.batch.jobs.accounting import Record
 from ddp_watch.batch.jobs.job import Job, Part, timestamp
 from ddp_watch.batch.jobs.joining import Member
+from ddp_watch.batch.jobs.names import Name
 from ddp_watch.batch.jobs.root_cause import diagnose_job
+from ddp_watch.batch.jobs.silence import with_silence
 from ddp_watch.signatures import causes
 
 # Stamps that lie closer are those of the failure alone, and a stamp that lies further back is not of this job.
@@ -23,18 +27,33 @@ _MIN_SECONDS, _MAX_SECONDS = 60, 90 * 86_400
 def runs_of(id: str, members: Sequence[Member], records: Sequence[Record], rules: Sequence[Path]) -> Iterator[Job]:
     """Yields a job's runs. Those of its files, and its records, are paired from the last one back."""
     files = [(member.name, _parts(member)) for member in members]
-    count = max(len(parts) for _, parts in files)
+    count = max(len(records), *(len(parts) for _, parts in files))
+    runs: dict[int, list[tuple[Name, Part]]] = defaultdict(list)
+    for name, parts in files:
+        for back, part in enumerate(reversed(parts), 1):
+            runs[_run_of(part, records) if len(parts) == 1 else back].append((name, part))
     previous_end = None
     for back in range(count, 0, -1):
-        named = [(name, parts[-back]) for name, parts in files if back <= len(parts)]
-        record = _record_of(records, back, count, previous_end)
+        named, record = runs[back], _record_of(records, back, count, previous_end)
         listed = next(filter(None, (part.facts.get("node_list") for _, part in named)), "")
         nodes = (record.nodes if record else []) or hostlists.expand(listed)
         known = set(nodes)
         parts = [part._replace(name_host=name.host_among(known) if named[1:] else None) for name, part in named]
         job = _assemble(id, count - back + 1 if count > 1 else None, parts, record, nodes, rules)
         previous_end = job.end
-        yield job
+        yield job if parts else replace(job, files=[member.result.path for member in members])
+
+
+def _run_of(part: Part, records: Sequence[Record]) -> int:
+    """Returns the run, counted from the last, of a file that was not split. Only one run may have written to it."""
+    if part.diagnosis.cause == causes.NONE or len(records) < 2:
+        return 1
+    latest_first = list(enumerate(reversed(records), 1))
+    if time := timestamp(part.facts.get("failed_at") or part.facts.get("end")):
+        for back, record in latest_first:
+            if record.start and record.start <= time <= (record.end or time) + _MIN_SECONDS:
+                return back
+    return next((back for back, record in latest_first if record.state not in ("COMPLETED", "RUNNING", "PENDING")), 1)
 
 
 def _parts(member: Member) -> list[Part]:
@@ -77,10 +96,16 @@ def _assemble(
     """`nodes` is the whole allocation, or empty if nothing lists it."""
     diagnosis, source = diagnose_job(parts, record, nodes, rules)
     start, end, seconds = _times(parts, record)
+    if start and end:
+        diagnosis = with_silence(diagnosis, parts, start, end)
     gpus = record.gpus if record else None
     if gpus is None:
         gpus = max((part.facts["gpus"] for part in parts if "gpus" in part.facts), default=None)
-    users = [record.user if record else None, *(part.facts.get("user") for part in parts), parts[0].writer]
+    users = [
+        record.user if record else None,
+        *(part.facts.get("user") for part in parts),
+        *(part.writer for part in parts),
+    ]
     signers = (hostlists.short_name(host) for part in parts for host in part.facts.get("hosts", ()))
     named = {part.name_host for part in parts if part.name_host}
     # One name alone may be a setting that looks like a host, such as `a100`.

@@ -9,13 +9,14 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from ddp_watch.batch.jobs.accounting import Accounting
+from ddp_watch.batch.jobs.accounting import Accounting, Record
 from ddp_watch.batch.jobs.job import timestamp
 from ddp_watch.batch.jobs.names import Name, read_name
 from ddp_watch.batch.work import LogResult
 
 # A scheduler uses its ids again, and so does another cluster.
 _MAX_GAP_SECONDS = 7 * 86_400
+_MAX_RECORD_GAP_SECONDS = 30 * 86_400
 # Names are stored as JSON, because SQLite cannot hold the undecodable bytes that one may have.
 _TABLES = """
     CREATE TABLE logs (id INTEGER PRIMARY KEY, stem, series, number, head, diagnosis, runs);
@@ -77,15 +78,20 @@ class JobCollector:
             head = _Head.from_json(text)
             yield LogResult(head.path, diagnosis, runs, head.uid)
 
-    def jobs(self) -> Iterator[tuple[str, list[Member]]]:
-        """Yields each job's id with its logs, in the order of their first files. Call it once."""
+    def jobs(self) -> Iterator[tuple[str, list[Member], list[Record]]]:
+        """Yields each job's id, logs and records, in the order of their first files. Call it once."""
         self._db.execute(_JOIN_SERIES)
         for stem, rows in groupby(self._db.execute("SELECT stem, id, head FROM logs ORDER BY stem, id"), itemgetter(0)):
             siblings = {log: _Head.from_json(head) for _, log, head in rows}
             self._db.executemany("INSERT INTO members VALUES (?, ?, ?)", self._assign(json.loads(stem), siblings))
         for key, rows in groupby(self._db.execute(_MEMBERS), itemgetter(0)):
-            for members in _at_the_same_time([self._member(log, runs) for _, log, runs in rows]):
-                yield json.loads(key)[0], members
+            job = json.loads(key)[0]
+            records = self._accounting.records_of(job)
+            namesakes = _at_the_same_time([self._member(log, runs) for _, log, runs in rows])
+            for members in namesakes:
+                # A log's dates can be wrong, so they only choose among jobs with the same id.
+                near = [record for record in records if _is_of_that_time(record, members)]
+                yield job, members, near if near or namesakes[1:] else records
 
     def _is_id(self, number: str, path: str, stated: Sequence[str | None]) -> bool:
         recorded = self._accounting.job_of(number)
@@ -108,7 +114,8 @@ class JobCollector:
         for log, head in siblings.items():
             runs = defaultdict(list)
             for index, own in enumerate(head.ids):
-                runs[self._key(own) if own and own != head.ids[-1] and not certain else key].append(index)
+                is_another_job = not certain and stated in (other.ids[-1] for other in heads) and own != stated
+                runs[self._key(own) if own and is_another_job else key].append(index)
             yield from ((json.dumps(of_job), log, json.dumps(indices)) for of_job, indices in runs.items())
 
     def _key(self, job: str) -> tuple[str, str]:
@@ -120,6 +127,17 @@ class JobCollector:
         ).fetchone()
         head = _Head.from_json(text)
         return Member(LogResult(head.path, diagnosis, runs, head.uid), head.name, json.loads(indices), head.span)
+
+
+def _is_of_that_time(record: Record, members: Sequence[Member]) -> bool:
+    """Returns whether a record can be of these logs, and not of another job that had the same id."""
+    spans = [member.span for member in members if member.span]
+    if not spans or not record.start or not record.end:
+        return True
+    return any(
+        record.start - _MAX_RECORD_GAP_SECONDS < last and first < record.end + _MAX_RECORD_GAP_SECONDS
+        for first, last in spans
+    )
 
 
 def _at_the_same_time(members: list[Member]) -> list[list[Member]]:

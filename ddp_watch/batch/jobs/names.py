@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 _COMPRESSED = re.compile(r"\.(?:gz|bz2|xz|zst)$")
 _STREAM = re.compile(r"(?i)(?:(?:^|[._-])(?:(?:std)?(?:out|err)|output|error|[oe]|[oe][ur]))?(?:\.(?:log|txt|json))?$")
+_STREAM_FIRST = re.compile(r"(?i)^(?:(?:std)?(?:out|err)|output|error)[._-](?=\d)")
 _STREAM_FOLDER = re.compile(r"(?i)(?<=/)(?:(?:slurm|logs?)[-_])?(?:(?:std)?(?:out|err)|output|error)s?/$")
 _ATTEMPT = re.compile(r"(.*/attempt_\d+)/\d+/$")
 _GRID_ENGINE = re.compile(r"\.[oe](\d+)(?:[.-](\d+))?$")
@@ -55,20 +56,21 @@ def read_name(path: str, is_known: Callable[[str], bool]) -> Name:
     if match := _GRID_ENGINE.search(file):
         job = "_".join(filter(None, match.groups()))
         return Name(f"{folder}{file[: match.start()]}.{job}", job, is_certain=True)
-    file = _STREAM.sub("", file, count=1)
+    is_stream = file.endswith(("out", "err"))
+    file = _STREAM.sub("", _STREAM_FIRST.sub("", file), count=1)
     stem = (folder + file).rstrip("/") or path
     if match := _ATTEMPT.fullmatch(folder):
         return Name(match[1])
     if match := _SUBMITIT.fullmatch(file):
         return Name(stem, match[1], is_certain=True)
-    if found := _id_in(file, is_known):
+    if found := _id_in(file, is_known, is_stream):
         job, is_certain, before, after = found
         return Name(stem, job, is_certain, folder + before, after)
     # As in logs/4711/node3.log, or logs/4711/node3/stderr.log.
     parents = folder.split("/")[:-1]
     for depth in range(1, min(len(parents), 2) + 1):
         below = "".join(f"_{part}" for part in [*parents[len(parents) - depth + 1 :], file] if part)
-        found = _id_in(parents[-depth], is_known)
+        found = _id_in(parents[-depth], is_known, is_stream)
         if found and (found[1] or (not found[3] and _NODE_OR_RANK.fullmatch(below))):
             return Name(stem, found[0], found[1], "/".join(parents[: len(parents) - depth + 1]), below)
     if match := _NUMBERED.search(file):
@@ -78,8 +80,8 @@ def read_name(path: str, is_known: Callable[[str], bool]) -> Name:
     return Name(stem, label=file)
 
 
-def _id_in(name: str, is_known: Callable[[str], bool]) -> tuple[str, bool, str, str] | None:
-    """Returns the id, whether it is certain, and the text before and after it."""
+def _id_in(name: str, is_known: Callable[[str], bool], is_stream: bool) -> tuple[str, bool, str, str] | None:
+    """Returns the id, whether it is certain, and the text before and after it. A scheduler names the streams."""
     likely = None
     for match in _NUMBER.finditer(name):
         number, task = match.groups()
@@ -88,7 +90,10 @@ def _id_in(name: str, is_known: Callable[[str], bool]) -> tuple[str, bool, str, 
         if _AFTER_SETTING.search(before):
             continue
         is_announced = _AFTER_SCHEDULER.search(before) is not None
-        if is_long or is_announced or not after:
+        # A step or a size can equal some job's id by chance.
+        if is_announced or ((is_long or not after) and (is_stream or not _DATE_OR_SIZE.fullmatch(number))):
+            if (of_array := re.match(r"[.-](\d+)", after)) and not task and is_known(f"{number}_{of_array[1]}"):
+                return f"{number}_{of_array[1]}", True, before, after[of_array.end() :]
             if is_known(match[0]):
                 return match[0], True, before, after
             if task and is_known(number):

@@ -152,7 +152,7 @@ const USER_COLUMNS = [
   column("failed", "Failed", "number", (row) => row.jobs.length),
   column("jobs", "Jobs", "number", (row) => row.all),
   column("share", "Share failed", "number", shareFailed, (row) => percent(shareFailed(row))),
-  column("hours", "GPU-hours lost", "number", (row) => row.hours, cost),
+  column("hours", "GPU-hours of those", "number", (row) => row.hours, cost),
   column("last", "Last failure", "date", (row) => row.last),
 ];
 

@@ -54,7 +54,7 @@ class Group:
             own = self._diagnosis.summary if self.count == 1 else last_error(self._diagnosis)
             return self._shared["exception"] + where if "exception" in self._shared else own
         rule = load_catalog(tuple(self._rules)).rules.get(self._diagnosis.signature or "")
-        return (rule and fill(rule.summary, self._shared)) or CAUSES[self.cause].meaning
+        return (fill(rule.summary, self._shared) if rule else self._diagnosis.summary) or CAUSES[self.cause].meaning
 
     @property
     def fix(self) -> str:

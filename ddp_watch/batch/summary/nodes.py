@@ -29,7 +29,7 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class Suspect:
-    """`jobs` ran on the node, as far as is known, and `jobs_since` of them began after its last fault."""
+    """`jobs` are known to have run on the node, and `jobs_since` of them ran well after its last fault."""
 
     name: str
     faults: list[Fault]
@@ -48,10 +48,11 @@ class Nodes:
         self._faults: list[Fault] = []
         self._jobs = 0
 
-    def add_job(self, nodes: Iterable[str], start: float | None) -> None:
+    def add_job(self, nodes: Iterable[str], start: float | None, *, ended_well: bool) -> None:
+        """Only a job that ended well shows that a node works, so only its start is kept."""
         self._jobs += 1
         for node in nodes:
-            self._starts[node].append(start or 0)
+            self._starts[node].append(start if start and ended_well else 0)
 
     def add_fault(self, job: str, time: float | None, diagnosis: Diagnosis, nodes: Iterable[str]) -> None:
         """Notes a failure that the cluster owns. A guess counts against no node."""

@@ -59,6 +59,8 @@ def context(totals: Totals) -> list[str]:
         said.append(f"The failed ones used {gpu_hours(tally.gpu_hours)}.")
     elif tally.costed:
         said.append(f"The {counted(tally.costed, 'failed job')} whose cost is known used {gpu_hours(tally.gpu_hours)}.")
+    elif tally.failed and totals.has_accounting:
+        said.append("Their cost is not known: the accounting lacks these jobs, or their AllocTRES, Start and End.")
     elif tally.failed:
         said.append("Their cost is not known. `--sacct FILE` adds it, with users and nodes.")
     if totals.period:
@@ -73,7 +75,7 @@ def context(totals: Totals) -> list[str]:
 
 
 def record_of(suspect: Suspect) -> str:
-    since = f", and {suspect.jobs_since} ran there after the last" if suspect.jobs_since else ""
+    since = f", and {suspect.jobs_since} ran well there after the last" if suspect.jobs_since else ""
     return f"{counted(len(suspect.faults), 'fault')} in {counted(suspect.jobs, 'job')}{since}"
 
 

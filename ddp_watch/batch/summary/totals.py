@@ -42,6 +42,7 @@ class Totals:
         self.nodes = Nodes()
         self.first: float | None = None
         self.last: float | None = None
+        self.has_accounting = False
         self.without_log = self.outside = self.jobs_before = 0
         self._users: dict[str, Tally] = defaultdict(Tally)
         self._groups: dict[str, Group] = {}
@@ -64,7 +65,7 @@ class Totals:
             if job.fingerprint not in self._groups:
                 self._groups[job.fingerprint] = Group(job, self._rules)
             self._groups[job.fingerprint].add(job)
-        self.nodes.add_job(job.nodes, job.start)
+        self.nodes.add_job(job.nodes, job.start, ended_well=not job.fingerprint and job.state in (None, "COMPLETED"))
         if job.owner == "cluster":
             self.nodes.add_fault(job.name, job.time, job.diagnosis, job.nodes)
         return True
@@ -74,7 +75,7 @@ class Totals:
         time, nodes = record.end or record.start, record.nodes
         if nodes and (not self.period or self.period.holds(time)):
             self.without_log += 1
-            self.nodes.add_job(nodes, record.start)
+            self.nodes.add_job(nodes, record.start, ended_well=record.state == "COMPLETED")
             if record.state in ("NODE_FAIL", "BOOT_FAIL") and (diagnosis := diagnose_record(record, self._rules)):
                 self.nodes.add_fault(record.job, time, diagnosis, nodes)
 
