@@ -31,7 +31,7 @@ class Cure:
 class HarmlessNote(str):
     """A note in `Diagnosis.harmless` about a harmless warning.
 
-    `explanation` is the note without its line number, and `quoted` is the warning.
+    `explanation` is the note without its line number, and `quoted` is the warning, which is not redacted yet.
     """
 
     explanation: str

@@ -1,7 +1,8 @@
 """Lists the failures that could be a log's root cause: the rules' findings, and exceptions that no rule describes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ddp_watch.analyzer.diagnosing.matching import Finding, Observations
 from ddp_watch.analyzer.diagnosing.origins import origin_of
@@ -32,8 +33,7 @@ _PYTHON_WARNING = compile_late(r"\S{1,300}\.py:\d+: \w*Warning: |[A-Z]\w{1,40}Wa
 _GENERAL_ERROR = compile_late(r"(?:RuntimeError|Exception)\b")
 
 
-@dataclass(frozen=True)
-class Guess:
+class Guess(Struct, frozen=True):
     """A failure that is read from how the log ends, and not from a rule or an exception."""
 
     segment: Segment
@@ -41,8 +41,7 @@ class Guess:
     values: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
+class Candidate(Struct, frozen=True, eq=False):
     cause: str
     confidence: Confidence
     finding: Finding | None = None

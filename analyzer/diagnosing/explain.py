@@ -160,7 +160,7 @@ def _harmless(failures: Failures) -> Iterable[str]:
     for finding in failures.harmless:
         if finding.segment and finding.rule.id not in notes:
             summary = fill(finding.rule.summary, validated(finding.captures)) or "This is no fault."
-            quoted = quote(finding.segment, finding.column).text
+            quoted = finding.segment.line.text if finding.segment.starts_line else finding.segment.text
             notes[finding.rule.id] = HarmlessNote.about(finding.segment.line.number, redact(summary), quoted)
     for candidate in failures.non_fatal:
         if candidate.segment:

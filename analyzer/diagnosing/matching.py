@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from ddp_watch.analyzer.diagnosing.catalog import Catalog
 from ddp_watch.analyzer.parsing.exits import Exit, read_exits, status_of
@@ -27,8 +28,7 @@ _MATCHES_AT_EACH_END = 24
 _END_OF_LOG = (2**63, 0)
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
+class Finding(Struct, frozen=True, eq=False):
     """One match of a rule. Only a match of the caller's exit code has no `segment`."""
 
     rule: Rule
@@ -44,8 +44,7 @@ class Finding:
         return self.segment.order if self.segment else _END_OF_LOG
 
 
-@dataclass
-class Observations:
+class Observations(Struct):
     """All that was read from one log, each list in the log's order."""
 
     exit_code: int | None

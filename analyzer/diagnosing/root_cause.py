@@ -1,8 +1,9 @@
 """Sorts a log's failures into those that ended the job and those that it got past, and names the root cause."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
+
+from msgspec import Struct
 
 from ddp_watch.analyzer.diagnosing.candidates import Candidate, described, undescribed
 from ddp_watch.analyzer.diagnosing.endings import closing_segments
@@ -18,8 +19,7 @@ _CONFIDENCE_ORDER = {"high": 0, "medium": 1, "low": 2}
 _STOPPED = ("SIGTERM", "SIGINT", "SIGHUP", "SIGKILL")
 
 
-@dataclass(frozen=True)
-class Failures:
+class Failures(Struct, frozen=True):
     """A log's failures, sorted into the root cause, the other fatal ones, and those that the job got past."""
 
     root: Candidate

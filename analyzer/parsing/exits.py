@@ -1,7 +1,8 @@
 """Reads how processes ended from the words of launchers, schedulers and shells."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt, windows
 from ddp_watch.analyzer.parsing.segments import Segment
@@ -70,8 +71,7 @@ _REACH = {"srun: error": (0, 700), "exitcode": (600, 100)}
 _USUAL_REACH = (250, 120)
 
 
-@dataclass(frozen=True, eq=False)
-class Exit:
+class Exit(Struct, frozen=True, eq=False):
     """How one process ended. `status` is a signal's name, a Windows status such as 0xC0000005, or a number.
 
     The exit that the caller reports has no place in the log. `first` marks the one that torchrun saw first.

@@ -1,9 +1,8 @@
 """Reads Python's exceptions from an excerpt, one writer at a time: plain, chained, nested, rich, loguru and IPython."""
 
-from dataclasses import dataclass, field
 from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 from ddp_watch.analyzer.parsing.segments import FRAME, Segment
@@ -65,8 +64,7 @@ def _package_of(path: str) -> str | None:
     return next(filter(None, match.groups())) if match else None
 
 
-@dataclass(eq=False)
-class Raised:
+class Raised(Struct, eq=False):
     """One exception. `segments` are its message, and `chain` holds it with those that it wraps or is wrapped by.
 
     `caught` means that its traceback starts below the program's entry point, so the program printed it itself.
@@ -78,7 +76,7 @@ class Raised:
     rank: int | None
     caught: bool
     ignored: bool
-    chain: list["Raised"] = field(default_factory=list, repr=False)
+    chain: list["Raised"] = field(default_factory=list)
 
     @property
     def head(self) -> Segment:

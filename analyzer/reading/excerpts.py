@@ -5,9 +5,10 @@ The log is cut into blocks at fixed offsets, so the excerpts do not depend on th
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from ddp_watch.analyzer.reading.anchors import AnchorFinder
 from ddp_watch.analyzer.reading.searching import count, find, rfind
@@ -28,8 +29,7 @@ class Excerpt(NamedTuple):
     data: bytes
 
 
-@dataclass
-class _Sample:
+class _Sample(Struct):
     """What is kept of one anchor: the first hit of each wording, and the latest hits."""
 
     wordings: set[bytes] = field(default_factory=set)

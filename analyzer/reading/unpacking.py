@@ -13,8 +13,9 @@ import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, BinaryIO
+
+from msgspec import Struct
 
 from ddp_watch.analyzer.reading.decoding import SNIFF_BYTES, BinaryLogError, UnreadableLogError, is_binary, text_chunks
 from ddp_watch.analyzer.reading.dumps import is_dump
@@ -48,8 +49,7 @@ class ExpansionError(UnreadableLogError):
     """The input expands far more than any log does."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """A log, or a flight recorder's dump. `member` is its name within an archive, else empty.
 
     Read `chunks` before asking for the next.

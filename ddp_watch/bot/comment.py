@@ -7,6 +7,7 @@ from typing import Literal
 
 from ddp_watch.analyzer.diagnosis import Diagnosis, HarmlessNote
 from ddp_watch.analyzer.fingerprints import fingerprint_of
+from ddp_watch.analyzer.redact import redact
 from ddp_watch.bot.languages import Language, languages
 from ddp_watch.bot.markdown import fenced, inline
 from ddp_watch.bot.markers import marker
@@ -132,5 +133,5 @@ def _item(advice: str, reporter: Reporter) -> str:
 def _harmless(diagnosis: Diagnosis, reporter: Reporter) -> Iterator[str]:
     for note in [note for note in diagnosis.harmless if isinstance(note, HarmlessNote)][:_MAX_NOTES]:
         yield f"{reporter.language.say('harmless')} {inline(note.explanation)}"
-        line = _quoted(note.quoted)
+        line = redact(note.quoted.strip())
         yield fenced([line if len(line) <= _WARNING_WIDTH else f"{line[:_WARNING_WIDTH].rpartition(' ')[0]} ..."])
