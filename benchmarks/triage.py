@@ -7,6 +7,7 @@ import argparse
 import io
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -91,6 +92,14 @@ def triage(*arguments: str | Path, program: str = DDP_WATCH) -> list[str | Path]
     return [program, "triage", "--json", *arguments]
 
 
+def steps(count: int) -> bytes:
+    draw, lines = random.Random(1), []
+    for step in range(count):
+        stamp, rate = f"2026-03-01 09:{step // 60 % 60:02}:{step % 60:02}", draw.randrange(9999)
+        lines.append(f"{stamp} INFO epoch {step // 999} step {step} | loss {draw.random():.4f} | {rate} tok/s\n")
+    return "".join(lines).encode()
+
+
 def repeated(block: bytes, size: int) -> Iterator[bytes]:
     yield from (block for _ in range(size // len(block)))
     yield block[: size % len(block)] + b"\n" + FAILURE
@@ -116,7 +125,8 @@ class Benchmark:
         mixed = self._new_folder("mixed")
         job_logs.write_mixed(mixed, 1200, self._corpus)
         yield self._mixed_folder(mixed)
-        yield self._large_log()
+        yield self._large_log("steps", steps(50_000))
+        yield self._large_log("40 jobs' output and warnings", job_logs.training_log(20_000_000))
         yield self._failed_logs()
         yield self._small_log()
         yield self._memory()
@@ -137,8 +147,8 @@ class Benchmark:
         measured = f"{ours.seconds:.2f} s; ripgrep {grep.seconds:.2f} s; {ratio:.1f} times its time"
         return Row("1,200 logs with a median of 9 KB, a third failed, one core", measured, "4 times", ratio <= 4)
 
-    def _large_log(self) -> Row:
-        log, training = self._folder / "large.log", job_logs.training_log(20_000_000)
+    def _large_log(self, kind: str, training: bytes) -> Row:
+        log = self._folder / "large.log"
         with log.open("wb") as file:
             file.writelines(repeated(training, GB))
             os.fsync(file.fileno())
@@ -151,7 +161,7 @@ class Benchmark:
         self._megabytes["one line of 1 GB"] = run(triage("-"), 1, repeated(training.replace(b"\n", b" "), GB)).megabytes
         ratio = grep.seconds / ours.seconds
         measured = f"{ours.seconds:.2f} s; ripgrep {grep.seconds:.2f} s; {ratio:.2f} times as fast"
-        return Row("One 1 GB log, one core", measured, "2 times", ratio >= 2)
+        return Row(f"One 1 GB log of {kind}, one core", measured, "2 times", ratio >= 2)
 
     def _failed_logs(self) -> Row:
         logs = self._new_folder("failed")

@@ -15,6 +15,7 @@ from ddp_watch.analyzer.diagnosing.matching import Observations
 from ddp_watch.analyzer.diagnosing.reruns import RELAUNCH_ANCHORS, Report, certain_starts, output_after, read_reports
 from ddp_watch.analyzer.diagnosing.training_progress import BAR, NOHUP, shows_progress
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.analyzer.parsing.exits import TORCHRUN_ROOT_CAUSE
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
@@ -109,8 +110,9 @@ def _later_starts(seen: Observations) -> list[_Start]:
     segments = [segment for parsed in seen.excerpts for segment in parsed.segments]
     crashes = {raised.head.order for raised in seen.exceptions if raised.frames and not raised.caught}
     crashes.update(ending.segment.order for ending in seen.exits if ending.segment)
-    reports = read_reports(segments)
-    certain = certain_starts(segments, reports)
+    reports = read_reports(segments) if TORCHRUN_ROOT_CAUSE in seen.anchors else []
+    may_be_certain = reports[1:] or not seen.anchors.isdisjoint(RELAUNCH_ANCHORS)
+    certain = certain_starts(segments, reports) if may_be_certain else set()
     if "DUE TO " in seen.anchors:
         certain.update(_starts_after_requeues(segments))
     starts, position = [], 0

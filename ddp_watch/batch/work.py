@@ -11,18 +11,20 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from ddp_watch.analyzer import stream
-from ddp_watch.analyzer.diagnosing.recordings import Recording, diagnose_recordings, recording_of
 from ddp_watch.analyzer.reading.decoding import BinaryLogError, UnreadableLogError
 from ddp_watch.analyzer.reading.dumps import is_dump, read_dump, split_name
 from ddp_watch.analyzer.reading.unpacking import Entry, ExpansionError, read_entries, read_log
 from ddp_watch.analyzer.redact import redact
-from ddp_watch.analyzer.splitting import diagnose_runs
 from ddp_watch.analyzer.stream import Analyzer, with_advice
 from ddp_watch.batch.inputs import STANDARD_INPUT, LogInput, Selection, is_url, rank_of
 from ddp_watch.signatures import loader
+
+# Dumps and runs are imported where they are needed, which one log's start-up need not wait for.
+if TYPE_CHECKING:
+    from ddp_watch.analyzer.diagnosing.recordings import Recording
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,8 @@ def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome)
             first = next(entry.chunks, b"")
             chunks = itertools.chain([first], entry.chunks)
             if is_dump(first):
+                from ddp_watch.analyzer.diagnosing.recordings import recording_of
+
                 recording = recording_of(read_dump(chunks, name), (split_name(name) or ("", 0))[1], name)
                 recordings.setdefault((split_name(entry.member) or (entry.member,))[0], []).append(recording)
             else:
@@ -143,6 +147,8 @@ def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome)
         except UnreadableLogError as error:
             outcome.problems.append(str(error))
     for member, ranks in recordings.items():
+        from ddp_watch.analyzer.diagnosing.recordings import diagnose_recordings
+
         diagnosis = with_advice(diagnose_recordings(sorted(ranks, key=lambda one: one.rank)), (), settings.rules)
         outcome.logs.append((member, _as_json(diagnosis.to_dict(), log.modified), None))
 
@@ -156,6 +162,8 @@ def _analyse(
         for chunk in chunks:
             analyzer.feed(chunk)
         return analyzer.finish().to_dict(), None
+    from ddp_watch.analyzer.splitting import diagnose_runs
+
     written = _time(modified) or datetime.now(timezone.utc)
     diagnosis, runs = diagnose_runs(chunks, settings.rules, written.replace(tzinfo=None))
     listed = [{**run.facts, "diagnosis": run.diagnosis.to_dict()} if runs[1:] else run.facts for run in runs]

@@ -1,14 +1,13 @@
 """The period that `--since` asks for, and the one before it."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 _SECONDS = {"h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
-@dataclass(frozen=True)
-class Period:
+class Period(NamedTuple):
     start: float
     end: float
 
