@@ -1,5 +1,6 @@
 import gc
 import signal
+import zlib
 
 import pytest
 from harness import Sandbox
@@ -15,7 +16,18 @@ gc.set_threshold(100_000)  # Collecting more often would take a tenth of the qui
 
 
 def pytest_addoption(parser):
+    parser.addoption("--sample-corpus", action="store_true", help="give each form of a log a quarter of the corpus")
     parser.addoption("--record-journals", action="store_true", help="keep the journals of the tests marked `journal`")
+
+
+@pytest.fixture
+def cases(request):
+    """The corpus, for a test that rewrites all of it. With `--sample-corpus`, each test gets another quarter."""
+    from corpus_cases import CASES
+
+    return (
+        CASES[zlib.crc32(request.node.name.encode()) % 4 :: 4] if request.config.getoption("--sample-corpus") else CASES
+    )
 
 
 @pytest.fixture

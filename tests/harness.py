@@ -83,6 +83,7 @@ class Sandbox:
             # Where torch comes from a module or a container's image, it may be found only through this.
             PYTHONPATH=os.pathsep.join(filter(None, [str(JOBS.with_name("site")), os.environ.get("PYTHONPATH")])),
         )
+        self._older_processes = set(psutil.pids())
         self._started = []
         self._sockets = []
 
@@ -142,8 +143,9 @@ class Sandbox:
     def leftovers(self):
         """The processes that still carry this sandbox's environment."""
         found = []
-        for process in psutil.process_iter():
+        for pid in sorted(set(psutil.pids()) - self._older_processes):
             try:
+                process = psutil.Process(pid)
                 if process.environ().get("TMPDIR") == self.env["TMPDIR"] and process.status() != psutil.STATUS_ZOMBIE:
                     found.append(process)
             except psutil.Error:

@@ -64,27 +64,27 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_form_keeps_every_cause(form):
+def test_form_keeps_every_cause(form, cases):
     changed = {
-        case.name: cause for case in CASES if (cause := case.diagnose(FORMS[form](case.log)).cause) != case.cause
+        case.name: cause for case in cases if (cause := case.diagnose(FORMS[form](case.log)).cause) != case.cause
     }
     assert changed.keys() <= (NEED_LINES if form == "one-line" else set())
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_other_processes_chatter_keeps_every_cause(seed):
+def test_other_processes_chatter_keeps_every_cause(seed, cases):
     def with_chatter(case):
         chance = random.Random(f"{seed} {case.name}")
         return each_line(
             lambda line: f"[rank0]: {line}" + f"\n[rank77]: shard {chance.randrange(99)} ready" * chance.randrange(3)
         )(case.log)
 
-    changed = [case.name for case in CASES if case.diagnose(with_chatter(case)).cause != case.cause]
+    changed = [case.name for case in cases if case.diagnose(with_chatter(case)).cause != case.cause]
     assert changed == []
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_interleaved_ranks_keep_every_cause(seed):
+def test_interleaved_ranks_keep_every_cause(seed, cases):
     def from_three_ranks(case):
         chance = random.Random(f"{seed} {case.name}")
         streams = [[f"{task}: {line}\n" for line in reversed(case.log.splitlines())] for task in range(3)]
@@ -92,7 +92,7 @@ def test_interleaved_ranks_keep_every_cause(seed):
         chance.shuffle(turns)
         return "".join(stream.pop() for stream in turns).encode()
 
-    changed = {case.name for case in CASES if case.diagnose(from_three_ranks(case)).cause != case.cause}
+    changed = {case.name for case in cases if case.diagnose(from_three_ranks(case)).cause != case.cause}
     # That warning is harmless only as long as it is not repeated.
     assert changed <= {"addresses/decoy-name-has-only-ipv4"}
 

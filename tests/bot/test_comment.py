@@ -5,7 +5,6 @@ import re
 
 import pytest
 from bot.samples import NO_LIBUV
-from corpus_cases import CASES
 from markdown_it import MarkdownIt
 
 import ddp_watch
@@ -38,8 +37,8 @@ def test_no_text_from_a_log_can_mention_link_embed_or_leave_its_fence():
         assert not re.search(r"[@#$]|example|GH-7|:fire:|deadbeef", prose), hostile
 
 
-def test_every_answer_to_the_corpus_fits_on_a_screen():
-    for diagnosis in (case.diagnose() for case in CASES if case.cause not in ("none", "unknown", "user-error")):
+def test_every_answer_to_the_corpus_fits_on_a_screen(cases):
+    for diagnosis in (case.diagnose() for case in cases if case.cause not in ("none", "unknown", "user-error")):
         text = answer_text(diagnosis, *DEFAULTS)
         shown = [line for line in text.splitlines() if line and not line.lstrip().startswith(("```", "<!--"))]
         assert len(shown) <= 20 and len(text) < 2500, text

@@ -8,7 +8,6 @@ import zipfile
 import pytest
 from bot.github import REPO, TOKEN, GitHub
 from bot.samples import NO_LIBUV, OWN_BUG, PORT_TAKEN, fenced
-from corpus_cases import CASES
 
 from ddp_watch.bot.api import Api, Clock, Credentials, IssueTrackerError
 from ddp_watch.bot.attachments import MAX_BYTES, Attachments
@@ -56,8 +55,8 @@ def test_a_log_is_read_in_every_form(read, form):
     assert read(form(OWN_BUG)) is None
 
 
-def test_no_log_of_the_corpus_gets_another_cause_as_an_issue(read):
-    found = [(case, read(FORMS[form](case.log))) for case in CASES for form in ("fenced", "bare")]
+def test_no_log_of_the_corpus_gets_another_cause_as_an_issue(read, cases):
+    found = [(case, read(FORMS[form](case.log))) for case in cases for form in ("fenced", "bare")]
     assert [case.name for case, diagnosis in found if diagnosis and diagnosis.cause != case.cause] == []
 
 

@@ -55,11 +55,15 @@ def only(items, kind):
 
 
 def wait(run, seconds, reply=lambda request: None):
-    """Lets time pass, a second at a tick, and returns what is decided meanwhile. `reply` answers the actions."""
-    known = len(run.actions)
-    for _ in range(seconds):
-        count = len(run.actions)
-        run.feed(Tick(time=run.now + 1))
+    """Lets time pass, and returns what is decided meanwhile. `reply` answers the actions.
+
+    The clock ticks every second, but only every ten between the first and the last minutes of a long wait.
+    """
+    known, passed = len(run.actions), 0
+    while passed < seconds:
+        count, step = len(run.actions), 10 if 300 <= passed < seconds - 60 else 1
+        passed += step
+        run.feed(Tick(time=run.now + step))
         if len(run.actions) > count and (answer := reply(run.actions[-1])):
             answer.time = run.now
             run.feed(answer)
