@@ -1,4 +1,5 @@
 import gc
+import re
 import signal
 import zlib
 
@@ -28,6 +29,12 @@ def cases(request):
     return (
         CASES[zlib.crc32(request.node.name.encode()) % 4 :: 4] if request.config.getoption("--sample-corpus") else CASES
     )
+
+
+@pytest.fixture
+def tmp_path(request, tmp_path_factory):
+    """Shorter than pytest's own, because jobs make Unix sockets in it, whose paths hold about 100 bytes."""
+    return tmp_path_factory.mktemp(re.sub(r"\W", "_", request.node.name.removeprefix("test_"))[:14])
 
 
 @pytest.fixture
