@@ -35,6 +35,7 @@ class SaveGroup:
     saves: list[Save] = field(default_factory=list)
     went_on: set[int] = field(default_factory=set)
     companions: set[str] = field(default_factory=set)  # The other files in a folder such as step-30.
+    shares_folder: bool = False  # Other checkpoints lie in the same folder, so it is the run's, whatever its name.
 
     @property
     def parts(self) -> int:
@@ -67,7 +68,7 @@ class SaveGroup:
         # A watcher on one node sees only that node's shard.
         first = os.path.basename(self.files[0])
         has_parts = len(self.files) > 1 or (_SHARD.search(first) and not _OWN_STEP.search(first))
-        if has_parts and _NUMBERED_FOLDER.search(os.path.basename(folder)):
+        if has_parts and not self.shares_folder and _NUMBERED_FOLDER.search(os.path.basename(folder)):
             return folder
 
         def fitness(save: Save) -> tuple[bool, int, bool, bool]:
@@ -84,6 +85,12 @@ def _common_folder(files: Sequence[str]) -> str:
         return os.path.commonpath([os.path.dirname(file) for file in files])
     except ValueError:
         return ""
+
+
+def _series_of(path: str) -> tuple[str, str]:
+    """Returns what files such as model_10.pt and model_20.pt of one folder have in common."""
+    folder, name = os.path.split(path)
+    return folder, re.sub(r"\d+", "", name)
 
 
 def _moved(path: str, event: events.SaveMoved) -> str:
@@ -109,6 +116,14 @@ class Saves:
             self.first = {job: self.first.get(job, group)}
         group.saves = [save for save in group.saves if (save.begun.pid, save.path) != (event.pid, event.path)]
         group.saves.append(Save(event, rank, event.path))
+        self._note_shared_folder(group, group.saves[-1])
+
+    def _note_shared_folder(self, group: SaveGroup, save: Save) -> None:
+        series = _series_of(save.path)
+        for other in self.groups:
+            paths = [one.path for one in other.saves if one.begun.pid == save.begun.pid]
+            if other is not group and save.path not in paths and series in map(_series_of, paths):
+                group.shares_folder = other.shares_folder = True
 
     def _make_room(self) -> None:
         """Results that are saved more often than checkpoints must not push all of those out."""
@@ -144,6 +159,7 @@ class Saves:
             for save in moved:
                 save.has_ended |= save.begun.is_plain and save.begun.pid == event.pid
                 save.path = _moved(save.path, event)
+                self._note_shared_folder(group, save)
 
     def after_moves(self, checkpoint: Checkpoint) -> Checkpoint:
         """Returns where a checkpoint of an earlier attempt now is."""

@@ -40,6 +40,9 @@ def whole(story, ranks=1):
         ("step-1/model.pt | step-2/model.pt", ["step-1/model.pt", "step-2/model.pt"]),
         ("epoch100/step-1.pt | epoch100/step-2.pt", ["epoch100/step-1.pt", "epoch100/step-2.pt"]),
         ("ckpt-4f2a/optim.pt ckpt-4f2a/model.pt", ["ckpt-4f2a/model.pt"]),
+        ("0/optim1.pt 0/model1.pt | 0/optim2.pt 0/model2.pt", ["0/model1.pt", "0/model2.pt"]),
+        ("iter2/preds1.pt iter2/last.pt | iter2/preds2.pt", ["iter2/last.pt"]),
+        ("latest/part0.pt latest/part1.pt | latest/part0.pt latest/part1.pt", ["latest"]),
         ("exp1/optim5.pt exp1/model5.pt", ["exp1/model5.pt"]),
     ],
 )
