@@ -159,7 +159,8 @@ def slowest(run: Callable[[str], object], texts: Iterable[Hostile], count: int) 
 
 
 def _confirm(rule: Rule, pattern: str, text: str) -> None:
-    for start, end in windows(text, rule.anchors, matching._BEFORE_ANCHOR, matching._AFTER_ANCHOR):
+    places = (match.start() for anchor in rule.anchors for match in re.finditer(re.escape(anchor), text))
+    for start, end in windows(places, matching._BEFORE_ANCHOR, matching._AFTER_ANCHOR):
         list(matching.compiled(pattern).finditer(text, start, end, timeout=matching.PATTERN_SECONDS))
 
 

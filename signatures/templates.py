@@ -56,6 +56,8 @@ def holds(condition: str, value: str) -> bool:
     """Returns whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
     if is_version_range(condition):
         return _lies_in(condition, value)
+    if condition.isalnum():  # Most name one launcher or system.
+        return value == condition
     try:
         return may_match(condition, value) and bool(
             compiled(condition).fullmatch(value, concurrent=False, timeout=0.25)

@@ -95,12 +95,11 @@ def _host_of_nccl_rank(rank: int | None, seen: Observations) -> str | None:
     """Only the largest communicator numbers its ranks as the job does, and only if no two hosts claim the rank."""
     if rank is None:
         return None
-    texts = [one.text for one in seen.excerpts if "NCCL INFO" in one.text]
     members = [
         found
-        for text in texts
-        for start, end in windows(text, (" nranks ", " nRanks "), _SIGNED_COLUMNS, _SIGNED_COLUMNS)
-        for found in _NCCL_MEMBER.findall(text, start, end)
+        for parsed in seen.excerpts
+        for start, end in windows(parsed.places((" nranks ", " nRanks ")), _SIGNED_COLUMNS, _SIGNED_COLUMNS)
+        for found in _NCCL_MEMBER.findall(parsed.text, start, end)
     ]
     largest = max((int(size) for _, _, size in members), default=0)
     hosts = {host for host, number, size in members if (int(number), int(size)) == (rank, largest)}

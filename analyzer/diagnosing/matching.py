@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec import Struct, field
 
@@ -26,6 +26,8 @@ _BEFORE_ANCHOR = 300
 _AFTER_ANCHOR = 1000
 _MATCHES_AT_EACH_END = 24
 _END_OF_LOG = (2**63, 0)
+
+_Match: TypeAlias = "re.Match[str] | regex.Match[str]"
 
 
 class Finding(Struct, frozen=True, eq=False):
@@ -82,8 +84,8 @@ def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None
 
 
 @cache
-def _any_of(anchors: tuple[str, ...]) -> str:
-    return "|".join(map(re.escape, anchors))
+def _any_of(anchors: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, anchors)))
 
 
 def _search(pattern: str, text: str) -> "regex.Match[str] | None":
@@ -92,7 +94,7 @@ def _search(pattern: str, text: str) -> "regex.Match[str] | None":
     return compiled(pattern).search(text, concurrent=False, timeout=PATTERN_SECONDS)
 
 
-def _captures(match: "regex.Match[str]") -> dict[str, str]:
+def _captures(match: _Match) -> dict[str, str]:
     return {name: value for name, value in match.groupdict().items() if value}
 
 
@@ -106,16 +108,23 @@ def _context(rule: Rule, text: str) -> dict[str, str] | None:
     return None if any(_search(pattern, text) for pattern in rule.not_near) else captures
 
 
+def _matches(rule: Rule, text: str, places: list[int]) -> list[_Match]:
+    """Returns the matches around the places of a rule's anchors. Without a pattern, the anchors are the matches."""
+    if not rule.pattern:
+        spans = windows(places, 0, max(map(len, rule.anchors)))
+        return [match for start, end in spans for match in _any_of(rule.anchors).finditer(text, start, end)]
+    return [
+        match
+        for start, end in windows(places, _BEFORE_ANCHOR, _AFTER_ANCHOR)
+        if may_match(rule.pattern, text[start:end])
+        for match in compiled(rule.pattern).finditer(text, start, end, concurrent=False, timeout=PATTERN_SECONDS)
+    ]
+
+
 def _match_text(
     rule: Rule, parsed: ParsedExcerpt, anchors: set[str], owners: Mapping[tuple[int, int], Raised]
 ) -> Iterator[Finding]:
-    pattern = rule.pattern or _any_of(rule.anchors)
-    matches = [
-        match
-        for start, end in windows(parsed.text, anchors.intersection(rule.anchors), _BEFORE_ANCHOR, _AFTER_ANCHOR)
-        if may_match(pattern, parsed.text[start:end])
-        for match in compiled(pattern).finditer(parsed.text, start, end, concurrent=False, timeout=PATTERN_SECONDS)
-    ]
+    matches = _matches(rule, parsed.text, parsed.places(anchors.intersection(rule.anchors)))
     del matches[_MATCHES_AT_EACH_END:-_MATCHES_AT_EACH_END]
     for match in matches:
         segment, column = parsed.locate(match.start())

@@ -39,7 +39,7 @@ def evidence_for(root: Candidate, ending: Exit | None, seen: Observations) -> tu
     quotes = []
     if root.segment:
         quotes.append(quote(root.segment, root.finding.column if root.finding else 0))
-    if root.raised:
+    if root.raised and (root.finding or root.guess):
         quotes.append(quote(root.raised.head))
     if ending and ending.segment and (not quotes or root.cause == causes.UNKNOWN):
         quotes.append(quote(ending.segment, ending.column))

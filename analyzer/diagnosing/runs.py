@@ -4,11 +4,13 @@ Ranks, nodes and torchrun's restarts repeat a run's opening lines too. So a star
 has visibly ended, or where nohup or ddp-watch announces it.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from ddp_watch.analyzer.diagnosing.matching import Observations
@@ -26,6 +28,8 @@ _LAUNCHER_ENDED = compile_late(
     r"ChildFailedError:|SignalException: Process|Process(?:Raised|Exited)Exception:|exits with return code"
     r"|\*\*\* JOB \d+ ON \S+ CANCELLED"
 )
+_SIGNS_OF_AN_END = ("ChildFailedError:", "Exception:", "exits with return code", "*** JOB ", NOHUP)
+_NO_END = (2**63, 0)
 _BANNER = compile_late(r"Setting OMP_NUM_THREADS|runner\.py:\d+:main\] cmd = |values were not passed to `accelerate")
 _MAY_RESTART = compile_late(r"Setting OMP_NUM_THREADS|failed \(exitcode")
 _TIME = compile_late(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
@@ -115,8 +119,10 @@ def _later_starts(seen: Observations) -> list[_Start]:
     certain = certain_starts(segments, reports) if may_be_certain else set()
     if "DUE TO " in seen.anchors:
         certain.update(_starts_after_requeues(segments))
-    starts, position = [], 0
-    while found := _next_start(segments, position, crashes, certain):
+    signs = [parsed.locate(place)[0].order for parsed in seen.excerpts for place in parsed.places(_SIGNS_OF_AN_END)]
+    first_end = bisect_left(segments, min([*crashes, *signs], default=_NO_END), key=attrgetter("order"))
+    starts, position, quiet = [], 0, min([first_end, *certain])
+    while found := _next_start(segments, position, quiet, crashes, certain):
         position, is_certain = found
         starts.append(_Start(segments[position].line.number, is_certain))
     if reports and reports[-1].end > position and (start := _reopening(segments, position, reports[-1])):
@@ -150,13 +156,16 @@ def _opening(segments: Sequence[Segment], first: int) -> set[bytes]:
 
 
 def _next_start(
-    segments: Sequence[Segment], first: int, crashes: set[tuple[int, int]], certain: set[int]
+    segments: Sequence[Segment], first: int, quiet: int, crashes: set[tuple[int, int]], certain: set[int]
 ) -> tuple[int, bool] | None:
-    """Returns the index of the segment that starts the run after the one at `first`, and whether that is certain."""
+    """Returns the index of the segment that starts the run after the one at `first`, and whether that is certain.
+
+    No run ends or starts before the index `quiet`.
+    """
     opening = _opening(segments, first)
     ended = crashed = None
     bars: set[str] = set()
-    for index in range(first, len(segments)):
+    for index in range(max(first, quiet), len(segments)):
         segment = segments[index]
         text = segment.text
         if index in certain and index > first:

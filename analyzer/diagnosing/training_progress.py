@@ -1,7 +1,9 @@
 """Finds signs of training in a log, to tell an error that ended a job from one that the job got past."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 from ddp_watch.analyzer.parsing.segments import Segment
@@ -25,11 +27,12 @@ _STARTED = compile_late(
 )
 _FEW_STEPS = 3
 _CLOSING_SEGMENTS = 4
-_BEFORE_THE_LOG = (-1, 0)
+_BEFORE_THE_LOG, _AFTER_THE_LOG = (-1, 0), (2**63, 0)
 # Python flushes stdout's buffer at exit, so this much of the progress before a crash can be printed after it.
 _BUFFERED_BYTES = 16 * 1024
 
 _Order = tuple[int, int]
+_ORDER = attrgetter("order")
 
 
 def _counters(text: str) -> list[str]:
@@ -57,6 +60,7 @@ class TrainingProgress:
     def __init__(self, excerpts: Sequence[ParsedExcerpt], last_failure: _Order) -> None:
         self._last_failure = last_failure
         self._excerpts = excerpts
+        self._no_marks_after = _AFTER_THE_LOG
 
     @cached_property
     def _segments(self) -> list[Segment]:
@@ -82,9 +86,15 @@ class TrainingProgress:
         """The place of the last sign of training."""
         return max((places[0] for places in self._last_marks if places), default=_BEFORE_THE_LOG)
 
-    @property
-    def trained(self) -> bool:
-        return self.last != _BEFORE_THE_LOG
+    def _has_mark_after(self, order: _Order) -> bool:
+        """Most errors are at a log's end, so this spares them the search for the last steps before them."""
+        start, end = (bisect_right(self._segments, place, key=_ORDER) for place in (order, self._no_marks_after))
+        for segment in reversed(self._segments[start:end]):
+            if _counters(segment.text) or _results(segment.text):
+                self._no_marks_after = segment.order
+                return True
+        self._no_marks_after = min(order, self._no_marks_after)
+        return False
 
     @cached_property
     def _last_run(self) -> _Order:
@@ -105,7 +115,7 @@ class TrainingProgress:
 
     def got_past(self, order: _Order, *, looks_fatal: bool) -> bool:
         """Returns whether training went on after a place. A fatal-looking error needs more proof than a few steps."""
-        if order >= self.last:
+        if not self._has_mark_after(order):
             return False
         if looks_fatal:
             return order < self._last_run and (self.completed or self.last[0] - order[0] > _BUFFERED_BYTES)

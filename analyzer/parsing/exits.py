@@ -108,7 +108,7 @@ def read_exits(parsed: ParsedExcerpt, present: set[str]) -> list[Exit]:
         _exit(parsed, match)
         for anchors, pattern in _FORMS
         if not present.isdisjoint(anchors)
-        for start, end in windows(parsed.text, present.intersection(anchors), *_REACH.get(anchors[0], _USUAL_REACH))
+        for start, end in windows(parsed.places(present.intersection(anchors)), *_REACH.get(anchors[0], _USUAL_REACH))
         for match in pattern.finditer(parsed.text, start, end)
     ]
     if not present.isdisjoint(_WORDS):

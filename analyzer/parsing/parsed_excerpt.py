@@ -1,7 +1,7 @@
 """Turns an excerpt into the text that rules are matched against."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate, chain, groupby
 from operator import attrgetter
@@ -10,6 +10,7 @@ from ddp_watch.analyzer.parsing.lines import read_lines
 from ddp_watch.analyzer.parsing.segments import Segment, segment_lines
 from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
+from ddp_watch.analyzer.reading.searching import find
 
 NEAR_CHARACTERS = 3000
 _MAX_NEAR_CHARACTERS = 24_000
@@ -33,6 +34,27 @@ class ParsedExcerpt:
             self.by_writer.setdefault(writer, []).extend(run)
         groups = self.by_writer.values()
         self.text = "\n".join(" ".join([segment.text for segment in group]) for group in groups)
+        self._places: dict[str, list[int]] = {}
+
+    def places(self, phrases: Iterable[str]) -> list[int]:
+        """Returns where in `text` any of the phrases starts."""
+        found = []
+        for phrase in phrases:
+            if phrase not in self._places:
+                self._places[phrase] = list(self._find(phrase))
+            found += self._places[phrase]
+        return found
+
+    def _find(self, phrase: str) -> Iterator[int]:
+        data, sought, place = self._one_byte_each, phrase.encode("ascii", "replace"), -1
+        while (place := find(data, sought, place + 1, len(data))) >= 0:
+            if self.text.startswith(phrase, place):
+                yield place
+
+    @cached_property
+    def _one_byte_each(self) -> bytes:
+        """Bytes are searched much faster, and in these each character keeps its position."""
+        return self.text.encode("ascii", "replace")
 
     def locate(self, position: int) -> tuple[Segment, int]:
         """Returns the segment that holds a position of `text`, and the column in it."""
@@ -75,19 +97,14 @@ class ParsedExcerpt:
         return " ".join([segment.text for segment in self.segments]), _starts(self.segments)
 
 
-def windows(text: str, anchors: Iterable[str], before: int, after: int) -> list[list[int]]:
-    """Returns the stretches around the anchors, in order and disjoint."""
-    hits = []
-    for anchor in anchors:
-        hit = -1
-        while (hit := text.find(anchor, hit + 1)) >= 0:
-            hits.append(hit)
+def windows(places: Iterable[int], before: int, after: int) -> list[list[int]]:
+    """Returns the stretches around places in a text, in order and disjoint."""
     found: list[list[int]] = []
-    for hit in sorted(hits):
-        if found and hit - before <= found[-1][1]:
-            found[-1][1] = hit + after
+    for place in sorted(places):
+        if found and place - before <= found[-1][1]:
+            found[-1][1] = place + after
         else:
-            found.append([max(0, hit - before), hit + after])
+            found.append([max(0, place - before), place + after])
     return found
 
 

@@ -99,10 +99,14 @@ class Raised(Struct, eq=False):
     @property
     def location(self) -> str | None:
         """The innermost frame in the user's code, or failing that in a library's checkout."""
-        frames = [one for raised in (self, *reversed(self.chain)) for one in reversed(raised.frames) if one.is_users]
-        if not _SLIP.match(self.head.text):
-            frames = [frame for frame in frames if not frame.package] or frames
-        return f"{frames[0].file}:{frames[0].line}" if frames else None
+        in_checkout = None
+        for raised in (self, *reversed(self.chain)):
+            for frame in reversed(raised.frames):
+                if frame.is_users and (not frame.package or _SLIP.match(self.head.text)):
+                    return f"{frame.file}:{frame.line}"
+                if frame.is_users and not in_checkout:
+                    in_checkout = f"{frame.file}:{frame.line}"
+        return in_checkout
 
 
 class _Reader:

@@ -1,19 +1,15 @@
 """Streams logs out of compressed files and archives. Nothing is unpacked to disk."""
 
-import bz2
 import contextlib
 import errno
-import gzip
+import importlib
 import io
-import lzma
 import struct
 import sys
-import tarfile
 import time
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from msgspec import Struct
 
@@ -21,26 +17,21 @@ from ddp_watch.analyzer.reading.decoding import SNIFF_BYTES, BinaryLogError, Unr
 from ddp_watch.analyzer.reading.dumps import is_dump
 from ddp_watch.analyzer.reading.exports import plain_log
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+# The modules that unpack are imported when a file needs them, since together they slow every start by a tenth.
+if TYPE_CHECKING:
+    import zipfile
 
 # Training logs shrink 5 to 50 times, and gzip shrinks even one repeated line less than this.
 MAX_EXPANSION = 1000
 _ALWAYS_ALLOWED_BYTES = 256 << 20
 _READ_BYTES = 256 * 1024
-_COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
-    b"\xfd7zXZ\0": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstd.open,
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_COMPRESSIONS = {
+    b"\x1f\x8b": "gzip",
+    **{b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)},
+    b"\xfd7zXZ\0": "lzma",
+    b"\x28\xb5\x2f\xfd": _ZSTD,
 }
-_DAMAGE_ERRORS = (
-    *(EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile),
-    # tarfile and zipfile trust many fields of a header. RuntimeError covers an unknown version and endless nesting.
-    *(ValueError, IndexError, OverflowError, RuntimeError, struct.error),
-)
 _MAX_EMPTY_READS = 8
 _MAX_TIMESTAMP = 2**35
 
@@ -113,22 +104,34 @@ class _ExpansionLimit:
             raise ExpansionError(f"{self._name}: refused, since it expands more than {self._max_ratio:g} times")
 
 
+def _is_damage(error: Exception) -> bool:
+    import lzma
+    import tarfile
+    import zipfile
+
+    of_formats = (zlib.error, lzma.LZMAError, importlib.import_module(_ZSTD).ZstdError, tarfile.TarError)
+    # tarfile and zipfile trust many fields of a header. RuntimeError covers an unknown version and endless nesting.
+    of_headers = (zipfile.BadZipFile, ValueError, IndexError, OverflowError, RuntimeError, struct.error)
+    # bzip2 reports damage as an OSError without a number, and a zip file's bad offset is an invalid argument.
+    is_the_systems = getattr(error, "errno", None) not in (None, errno.EINVAL)
+    return isinstance(error, (EOFError, OSError, *of_formats, *of_headers)) and not is_the_systems
+
+
 @contextlib.contextmanager
 def _reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
     except UnreadableLogError:
         raise
-    except _DAMAGE_ERRORS as error:
-        # bzip2 reports damage as an OSError without a number, and a zip file's bad offset is an invalid argument.
-        if getattr(error, "errno", None) not in (None, errno.EINVAL):
+    except Exception as error:
+        if not _is_damage(error):
             raise
         raise UnreadableLogError(f"{name}: truncated or damaged ({error})") from None
 
 
 def _decompressed(stream: _Stream, limit: _ExpansionLimit) -> _Stream:
-    opener = next((opener for magic, opener in _COMPRESSIONS.items() if stream.head.startswith(magic)), None)
-    return _Stream(opener(stream), limit.expand) if opener else stream
+    module = next((module for magic, module in _COMPRESSIONS.items() if stream.head.startswith(magic)), None)
+    return _Stream(importlib.import_module(module).open(stream), limit.expand) if module else stream
 
 
 def _chunks(
@@ -172,6 +175,8 @@ def read_entries(source: BinaryIO, name: str, max_expansion: float = MAX_EXPANSI
 
 
 def _tar_entries(stream: _Stream, name: str, limit: _ExpansionLimit) -> Iterator[Entry]:
+    import tarfile
+
     archive: Any
     source: Any = _TarSource(stream)
     with tarfile.open(fileobj=source, mode="r|", errors="backslashreplace") as archive:
@@ -185,6 +190,8 @@ def _tar_entries(stream: _Stream, name: str, limit: _ExpansionLimit) -> Iterator
 
 
 def _zip_entries(source: BinaryIO, name: str, limit: _ExpansionLimit) -> Iterator[Entry]:
+    import zipfile
+
     limit.packed = source.seek(0, io.SEEK_END)
     with zipfile.ZipFile(source) as archive:
         limit.expand(sum(member.file_size for member in archive.infolist()))  # No more than this is ever read.
@@ -195,7 +202,7 @@ def _zip_entries(source: BinaryIO, name: str, limit: _ExpansionLimit) -> Iterato
 
 
 def _zip_chunks(
-    archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, limit: _ExpansionLimit
+    archive: "zipfile.ZipFile", member: "zipfile.ZipInfo", name: str, limit: _ExpansionLimit
 ) -> Iterator[bytes]:
     name = f"{name}::{member.filename}"
     with _reporting_damage(name):
