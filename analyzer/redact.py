@@ -4,6 +4,7 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise, repeat
 from operator import contains
 from typing import Any
@@ -102,7 +103,7 @@ _HOME = re.compile(
 )
 
 
-_MIN_SECRET_LENGTH = 8
+_MIN_SECRET_LENGTH, _LINE_CHARACTERS = 8, 1000
 _known: list[str] = []
 
 
@@ -131,6 +132,10 @@ def redact(text: str) -> str:
     """Returns the text with tokens, keys and passwords replaced by `MASK`."""
     for secret in _known:
         text = text.replace(secret, MASK)
+    return _masked_line(text) if len(text) <= _LINE_CHARACTERS else _masked(text)
+
+
+def _masked(text: str) -> str:
     pieces: list[str] = []
     done = 0
     for start, end in sorted(_secret_spans(text)):
@@ -138,6 +143,9 @@ def redact(text: str) -> str:
             pieces += [text[done:start], MASK]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
+
+
+_masked_line = lru_cache(maxsize=256)(_masked)  # The same warnings and exceptions recur in a folder of logs.
 
 
 def redact_value(name: str, value: str) -> str:

@@ -58,7 +58,7 @@ def run(command: Sequence[str | Path], cores: int, feed: Iterable[bytes] = ()) -
         watcher.start()
         process.stdin.writelines(feed)
         process.stdin.close()
-        assert process.wait() == 0, command
+        assert process.wait() in ((0, 1) if command[0] == "rg" else (0,)), command  # Its 1 means no match.
         seconds = time.perf_counter() - start
         watcher.join()
         out.seek(0)

@@ -52,12 +52,11 @@ def is_version_range(condition: str) -> bool:
     return all(_COMPARISON.fullmatch(part) for part in condition.split(","))
 
 
+@lru_cache(maxsize=4096)
 def holds(condition: str, value: str) -> bool:
     """Returns whether a value lies in a version range such as `>=2.8,<2.11`, or else matches a pattern in full."""
     if is_version_range(condition):
         return _lies_in(condition, value)
-    if condition.isalnum():  # Most name one launcher or system.
-        return value == condition
     try:
         return may_match(condition, value) and bool(
             compiled(condition).fullmatch(value, concurrent=False, timeout=0.25)
@@ -66,7 +65,6 @@ def holds(condition: str, value: str) -> bool:
         return False
 
 
-@lru_cache(maxsize=4096)
 def _lies_in(condition: str, value: str) -> bool:
     release = _RELEASE.match(value)
     return release is not None and all(_compares(release[0], *clause) for clause in _COMPARISON.findall(condition))

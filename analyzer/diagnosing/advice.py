@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from ddp_watch.analyzer.diagnosing.catalog import Catalog
 from ddp_watch.analyzer.diagnosing.facts import JobEnvironment
@@ -29,7 +30,8 @@ def advise(
     rule, from_site = catalog.rules.get(diagnosis.signature or ""), catalog.site_advice.get(diagnosis.cause, ())
     own = (*(rule.advice if rule and rule.cause == diagnosis.cause else without_rule), *from_site)
     shared = catalog.advice.get(diagnosis.cause, ())[len(from_site) :]
-    values = _with_environment((*own, *shared), values, environment)
+    wanted = _names_in(without_rule) | _names_for(catalog, diagnosis.cause, diagnosis.signature)
+    values = _with_environment(wanted, values, environment)
     shell = environment.shell(values["os"])
     by_change: dict[object, str] = {}  # An entry that makes the same change as an earlier one is left out.
     for number, entry in enumerate((*own, *shared)):
@@ -44,10 +46,21 @@ def advise(
     return replace(diagnosis, advice=tuple(advice or [CAUSES[diagnosis.cause].advice]), cures=tuple(cures))
 
 
-def _with_environment(entries: Sequence[Advice], values: Mapping[str, str], found: JobEnvironment) -> dict[str, str]:
-    wanted = {"os"}
+@lru_cache(maxsize=1024)
+def _names_for(catalog: Catalog, cause: str, signature: str | None) -> set[str]:
+    rule = catalog.rules.get(signature or "")
+    return _names_in((*(rule.advice if rule else ()), *catalog.advice.get(cause, ())))
+
+
+def _names_in(entries: Sequence[Advice]) -> set[str]:
+    """Returns the names of the values that the entries need."""
+    names = {"os"}
     for entry in entries:
-        wanted.update(entry.when, placeholders(entry.text), *map(placeholders, entry.env.values()))
+        names.update(entry.when, placeholders(entry.text), *map(placeholders, entry.env.values()))
+    return names
+
+
+def _with_environment(wanted: set[str], values: Mapping[str, str], found: JobEnvironment) -> dict[str, str]:
     from_log = {name: value for name, value in values.items() if name not in HOST_VALUES}
     other_port = "29512" if values.get("port") == "29511" else "29511"
     return {**found.lookup(wanted), "other_port": other_port, "local_folder": NEW_FOLDER, **from_log}

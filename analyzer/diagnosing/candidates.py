@@ -126,7 +126,7 @@ def _classify(raised: Raised) -> Candidate:
     message = raised.message[:_MESSAGE_COLUMNS]
     if _BAD_ARGUMENT.match(message):
         return Candidate(causes.USER_ERROR, "medium", raised=raised)
-    in_distributed = _DISTRIBUTED_CODE.search(raised.innermost) and not _PROGRAMMING_ERROR.match(message)
+    in_distributed = not _PROGRAMMING_ERROR.match(message) and _DISTRIBUTED_CODE.search(raised.innermost)
     if in_distributed or _DISTRIBUTED_ERROR.search(message):
         return Candidate(causes.UNKNOWN, "low", raised=raised)
     if message.rstrip(":") == "RuntimeError":

@@ -34,7 +34,11 @@ _TABLE_ROW = compile_late(r"\w{1,60} = \S{1,30}|wandb: [\w/ ]{1,80} \S{1,60}")
 _BESIDE_TRAINING = compile_late(
     r"(?i)load|fetch|map|tokeniz|generating|resolving|extract|captur|sanity|valid|eval|test"
 )
-_says_training_is_over, _says_work_is_over = by_shape(_TRAINING_OVER), by_shape(_WORK_OVER)
+_says_training_is_over = by_shape(
+    _TRAINING_OVER,
+    ("complete", "finished", "done", "end", "_runtime", "reached", "early", "exit", "recovered", "*****"),
+)
+_says_work_is_over = by_shape(_WORK_OVER, ("complete", "finished", "done"))
 
 
 class Ending(NamedTuple):

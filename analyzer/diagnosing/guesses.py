@@ -38,7 +38,10 @@ _ERROR = compile_late(
     r"|_Error_|\bE[A-Z]\d{4}\b|: (?:command )?not found|: Permission denied|: No such file or directory"
     r"|\b(?:[Tt]raining|[Jj]ob|[Rr]un) failed\b"
 )
-_holds_fatal, _holds_error = by_shape(_FATAL), by_shape(_ERROR)
+_holds_fatal = by_shape(
+    _FATAL, ("fatal", "critical", "panic", "f0000 ", "failed", "abort", "error", "double free", "smashing")
+)
+_holds_error = by_shape(_ERROR, ("error", "0000", "0 e 0", "not found", "denied", "no such", "failed"))
 _TOLERATED = compile_late(
     r"(?i)warn|\bnon-?fatal|not fatal|\bretry|\bskip|\bignor|fall(?:ing|s)? ?back|continuing|\binstead\b|not a git repo"
     r"|dubious ownership|unable to register cu|dependency resolver|(?:level|verbosity)\W{1,4}(?:error|critical|fatal)"

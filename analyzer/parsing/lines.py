@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from itertools import accumulate, count, pairwise
+from itertools import accumulate, count, islice, pairwise
 
 from msgspec import Struct
 
@@ -48,16 +48,17 @@ def read_lines(excerpt: Excerpt) -> list[Line]:
     data = excerpt.data.replace(codecs.BOM_UTF16_LE, b"") if b"\xff" in excerpt.data else excerpt.data
     text = _plain(data.decode("utf-8", "replace"))
     saved = text.split("\n")
-    offsets = accumulate([len(line) + 1 for line in saved], initial=excerpt.offset)
-    lines = list(map(Line, count(excerpt.line), offsets, saved))
     # The first line of an excerpt is cut, and without its start a line of source code could pass for evidence.
-    if excerpt.offset and len(saved[0]) <= 1000:
-        del lines[0]
+    skipped = 1 if excerpt.offset and len(saved[0]) <= 1000 else 0
+    offsets = accumulate([len(line) + 1 for line in saved], initial=excerpt.offset)
+    numbered = islice(zip(count(excerpt.line), offsets, saved), skipped, None)
     if ("{" in text and '{"' in text) or ("\\" in text and "\\n" in text):  # One character is found much faster.
-        lines = [Line(line.number, line.offset, part) for line in lines for part in _unpacked(line.text)]
+        lines = [Line(number, offset, part) for number, offset, line in numbered for part in _unpacked(line) if part]
     elif "\r" in text:
-        lines = [Line(line.number, line.offset, part) for line in lines for part in line.text.split("\r")]
-    return _unwrapped([line for line in lines if line.text])
+        lines = [Line(number, offset, part) for number, offset, line in numbered for part in line.split("\r") if part]
+    else:
+        lines = [Line(number, offset, line) for number, offset, line in numbered if line]
+    return _unwrapped(lines)
 
 
 def _plain(text: str) -> str:
@@ -113,6 +114,8 @@ def _without_digits(text: str) -> bytes:
 def _wrap_width(lines: list[Line]) -> int | None:
     widths = [len(line.text) for line in lines]
     width = max(widths, default=0)
+    if width not in _USUAL_WIDTHS and widths.count(width) < 2:
+        return None
     full = [(lines[index].text, lines[index + 1].text) for index, one in enumerate(widths[:-1]) if one == width]
     if width not in _USUAL_WIDTHS and (width < _MIN_WRAP_WIDTH or not _shows_a_wrap(full)):
         return None

@@ -52,7 +52,10 @@ _BREAK = compile_late(
     r"|(?<!raise )(?<!except )(?:[a-z_]{1,40}\.){2,8}[A-Z]\w{0,60}Error(?: |$)"
     r"|\([^()]{0,100}pid=\d+|[WEI]\d{4} \d\d:|(?<![Aa][Tt] )\[?\d{4}-\d\d-\d\d[T ]\d\d:|│ ?\S{1,300}:\d+ in )"
 )
-_MAY_BREAK = compile_late(r'File "|Error|Exception|Traceback|\]:|\[[WEF]|WARN|ERROR|terminate|error: ')
+# The search stops at each letter that an alternative begins with, so none begins with a common one.
+_MAY_BREAK = compile_late(
+    r'File "|Error|Exception|Traceback|\]:|\[[WEF]|WARN|ERROR|minate(?<=terminate)|: (?<=error: )'
+)
 _CODE = compile_late(
     r"(?:raise|assert|return|if|elif|with|for|while|yield|await|except|import|from) "
     r"|[\w.\[\], *]{1,100} [-+*/]?= |[\w.]{1,100}\((?!\): )|[~^]+(?: |$)"
@@ -107,8 +110,14 @@ def message_start(text: str) -> int | None:
 class _Body:
     """What the shape of a line tells about its text after the prefix.
 
-    `kind` is None unless the text is one whole segment. `cuts` are where its later messages begin.
+    `kind` is None unless the text is one whole segment. `cuts` are where its later messages begin. Most
+    lines are `is_plain`: one message that is no part of a traceback.
     """
+
+    __slots__ = (
+        "_places", "_text", "closes_a_box", "cuts", "is_dropped", "is_plain", "is_single_spaced", "kind",
+        "needs_rewriting",
+    )  # fmt: skip
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -121,6 +130,7 @@ class _Body:
         self.is_single_spaced = "  " not in stripped and stripped.isprintable()
         self.cuts = tuple(_cuts(stripped)) if _MAY_BREAK.search(stripped) else ()
         self.kind = None if self.cuts else _whole_kind(stripped if self.is_single_spaced else " ".join(text.split()))
+        self.is_plain = self.kind in ("text", "record") and not (self.is_dropped or self.needs_rewriting)
 
     def place_under_frame(self, column: int) -> _Place:
         """Returns what the line is when it follows a frame that starts at this column."""
@@ -166,8 +176,18 @@ class Segmenter:
         # For each writer whose last line was a frame, that frame and its column.
         self._open_frames: dict[tuple[str, ...], tuple[Segment, int]] = {}
 
-    def add(self, line: Line, shape: bytes) -> None:
-        start, is_labelled, known = _SHAPES[shape]
+    def add_all(self, lines: Sequence[Line], shapes: Sequence[bytes]) -> None:
+        segments, open_frames = self.segments, self._open_frames
+        is_alone = True  # No labelled writer and no frame comes just before, which a line could belong to.
+        for line, (start, is_labelled, known) in zip(lines, map(_SHAPES.__getitem__, shapes), strict=False):
+            if is_alone and known.is_plain and not is_labelled:
+                text = line.text[start:].strip() if known.is_single_spaced else " ".join(line.text[start:].split())
+                segments.append(Segment(line, (line.offset, len(segments)), known.kind or "text", text, (), None, True))
+            else:
+                self._add(line, start, is_labelled, known)
+                is_alone = () not in open_frames and not (segments and segments[-1].writer)
+
+    def _add(self, line: Line, start: int, is_labelled: bool, known: _Body) -> None:
         body = line.text[start:]
         if known.needs_rewriting:
             body = _rewritten(body)
@@ -282,8 +302,7 @@ def segment_lines(lines: list[Line]) -> list[Segment]:
     for middle in reversed(list(_middles_of_runs(lines, shapes))):
         del kept[middle], kept_shapes[middle]
     segmenter = Segmenter()
-    for line, shape in zip(kept, kept_shapes, strict=False):
-        segmenter.add(line, shape)
+    segmenter.add_all(kept, kept_shapes)
     _read_closing_raise(segmenter.segments)
     return segmenter.segments
 

@@ -4,7 +4,7 @@ A line's shape is the line with a 0 for each digit. Steps, ranks and reruns repe
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import AnyStr, Generic, TypeVar
 
 _Value = TypeVar("_Value")
@@ -32,7 +32,15 @@ class Memo(dict[AnyStr, _Value], Generic[AnyStr, _Value]):
         return value
 
 
-def by_shape(pattern: re.Pattern[str]) -> Callable[[str], bool]:
-    """Returns a test of whether a line holds the pattern, which must not tell one digit from another."""
-    answers: Memo[bytes, bool] = Memo(lambda shape: pattern.search(shape.decode()) is not None)
+def by_shape(pattern: re.Pattern[str], words: Sequence[str]) -> Callable[[str], bool]:
+    """Returns a test of whether a line holds the pattern, which must not tell one digit from another.
+
+    Every match must hold one of the `words`, in lower case and with a 0 for each digit. They are quicker to look for.
+    """
+
+    def holds(shape: bytes) -> bool:
+        text = shape.decode()
+        return any(map(text.lower().__contains__, words)) and pattern.search(text) is not None
+
+    answers = Memo(holds)
     return lambda text: answers[shape_of(text)]

@@ -108,7 +108,7 @@ class ExcerptCollector:
 
     def _of_one_block(self, window: bytes) -> list[Excerpt]:
         """Returns the excerpts of a log that fits into one block. Most do, and each piece is then copied only once."""
-        hits = sorted(hit for _, first, last in self._choose(window, len(window), {}) for hit in first + last)
+        hits = sorted([hit for _, first, last in self._choose(window, len(window), {}) for hit in first + last])
         spans = [[0, _EDGE_BYTES]]
         for start, end in [*((hit - RADIUS, hit + RADIUS) for hit in hits), (len(window) - _EDGE_BYTES, len(window))]:
             if start > spans[-1][1]:
