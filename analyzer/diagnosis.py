@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Confidence = Literal["high", "medium", "low"]
+CONFIDENCES = get_args(Confidence)  # The surest comes first.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from ddp_watch.analyzer.diagnosing.catalog import Catalog
 from ddp_watch.analyzer.parsing.exits import Exit, read_exits, status_of
 from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, ParsedExcerpt, windows
-from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.parsing.segments import AFTER_THE_LOG, Segment
 from ddp_watch.analyzer.parsing.tracebacks import Raised, read_exceptions
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 from ddp_watch.signatures.phrases import may_match
@@ -25,7 +25,6 @@ PATTERN_SECONDS = 0.25
 _BEFORE_ANCHOR = 300
 _AFTER_ANCHOR = 1000
 _MATCHES_AT_EACH_END = 24
-_END_OF_LOG = (2**63, 0)
 
 _Match: TypeAlias = "re.Match[str] | regex.Match[str]"
 
@@ -43,7 +42,7 @@ class Finding(Struct, frozen=True, eq=False):
 
     @property
     def order(self) -> tuple[int, int]:
-        return self.segment.order if self.segment else _END_OF_LOG
+        return self.segment.order if self.segment else AFTER_THE_LOG
 
 
 class Observations(Struct):

@@ -11,11 +11,11 @@ from ddp_watch.analyzer.diagnosing.guesses import last_fatal_line, lasting_nan
 from ddp_watch.analyzer.diagnosing.matching import Finding, Observations
 from ddp_watch.analyzer.diagnosing.ranking import choose
 from ddp_watch.analyzer.diagnosing.training_progress import TrainingProgress
+from ddp_watch.analyzer.diagnosis import CONFIDENCES
 from ddp_watch.analyzer.parsing.segments import Segment
 from ddp_watch.signatures import causes
 from ddp_watch.signatures.causes import CAUSES
 
-_CONFIDENCE_ORDER = {"high": 0, "medium": 1, "low": 2}
 _STOPPED = ("SIGTERM", "SIGINT", "SIGHUP", "SIGKILL")
 
 
@@ -115,7 +115,7 @@ def _best_per_message(findings: Sequence[Finding]) -> Iterator[Finding]:
 def _specificity_order(finding: Finding) -> tuple[int, int, int, str]:
     rule = finding.rule
     return (
-        _CONFIDENCE_ORDER[rule.confidence],
+        CONFIDENCES.index(rule.confidence),
         -len(rule.near) - bool(rule.raised_in or rule.raised_by),
         -finding.length,
         rule.id,

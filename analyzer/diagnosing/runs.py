@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
@@ -18,7 +18,8 @@ from ddp_watch.analyzer.diagnosing.reruns import RELAUNCH_ANCHORS, Report, certa
 from ddp_watch.analyzer.diagnosing.training_progress import BAR, NOHUP, shows_progress
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.parsing.exits import TORCHRUN_ROOT_CAUSE
-from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.parsing.segments import AFTER_THE_LOG, Segment
+from ddp_watch.analyzer.parsing.times import times_in
 from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 from ddp_watch.signatures import causes
@@ -29,11 +30,9 @@ _LAUNCHER_ENDED = compile_late(
     r"|\*\*\* JOB \d+ ON \S+ CANCELLED"
 )
 _SIGNS_OF_AN_END = ("ChildFailedError:", "Exception:", "exits with return code", "*** JOB ", NOHUP)
-_NO_END = (2**63, 0)
 _BANNER = compile_late(r"Setting OMP_NUM_THREADS|runner\.py:\d+:main\] cmd = |values were not passed to `accelerate")
 _MAY_RESTART = compile_late(r"Setting OMP_NUM_THREADS|failed \(exitcode")
 _TIME = compile_late(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
-_GLOG_TIME = compile_late(r"(?<!\w)[IWEF](\d\d?)(\d\d) (\d\d):(\d\d):(\d\d)")
 _REQUEUED = compile_late(
     r"CANCELLED AT (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d) DUE TO (?:JOB REQUEUE|PREEMPTION|NODE FAILURE)"
 )
@@ -120,7 +119,7 @@ def _later_starts(seen: Observations) -> list[_Start]:
     if "DUE TO " in seen.anchors:
         certain.update(_starts_after_requeues(segments))
     signs = [parsed.locate(place)[0].order for parsed in seen.excerpts for place in parsed.places(_SIGNS_OF_AN_END)]
-    first_end = bisect_left(segments, min([*crashes, *signs], default=_NO_END), key=attrgetter("order"))
+    first_end = bisect_left(segments, min([*crashes, *signs], default=AFTER_THE_LOG), key=attrgetter("order"))
     starts, position, quiet = [], 0, min([first_end, *certain])
     while found := _next_start(segments, position, quiet, crashes, certain):
         position, is_certain = found
@@ -143,12 +142,9 @@ def _reopening(segments: Sequence[Segment], first: int, report: Report) -> _Star
 
 
 def _is_later(segment: Segment, report: Report) -> bool:
-    time = _time(segment)
-    with suppress(ValueError):
-        if not time and (match := _GLOG_TIME.search(segment.line.text[:60])):
-            month, day, hour, minute, second = map(int, match.groups())
-            time = datetime(report.time.year, month, day, hour, minute, second)
-    return time is not None and (time - report.time).total_seconds() >= _START_UP_SECONDS
+    # A stamp without a year is placed within half a year of the report.
+    time = _time(segment) or next(times_in([segment.line.text[:60]], report.time + timedelta(days=180)), None)
+    return time is not None and (time.replace(tzinfo=None) - report.time).total_seconds() >= _START_UP_SECONDS
 
 
 def _opening(segments: Sequence[Segment], first: int) -> set[bytes]:

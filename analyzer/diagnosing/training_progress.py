@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
-from ddp_watch.analyzer.parsing.segments import Segment
+from ddp_watch.analyzer.parsing.segments import AFTER_THE_LOG, BEFORE_THE_LOG, Segment
 from ddp_watch.analyzer.patterns import compile_late
 
 NOHUP = "nohup: ignoring input"
@@ -27,7 +27,6 @@ _STARTED = compile_late(
 )
 _FEW_STEPS = 3
 _CLOSING_SEGMENTS = 4
-_BEFORE_THE_LOG, _AFTER_THE_LOG = (-1, 0), (2**63, 0)
 # Python flushes stdout's buffer at exit, so this much of the progress before a crash can be printed after it.
 _BUFFERED_BYTES = 16 * 1024
 
@@ -60,7 +59,7 @@ class TrainingProgress:
     def __init__(self, excerpts: Sequence[ParsedExcerpt], last_failure: _Order) -> None:
         self._last_failure = last_failure
         self._excerpts = excerpts
-        self._no_marks_after = _AFTER_THE_LOG
+        self._no_marks_after = AFTER_THE_LOG
 
     @cached_property
     def _segments(self) -> list[Segment]:
@@ -84,7 +83,7 @@ class TrainingProgress:
     @cached_property
     def last(self) -> _Order:
         """The place of the last sign of training."""
-        return max((places[0] for places in self._last_marks if places), default=_BEFORE_THE_LOG)
+        return max((places[0] for places in self._last_marks if places), default=BEFORE_THE_LOG)
 
     def _has_mark_after(self, order: _Order) -> bool:
         """Most errors are at a log's end, so this spares them the search for the last steps before them."""
@@ -99,12 +98,12 @@ class TrainingProgress:
     @cached_property
     def _last_run(self) -> _Order:
         """The latest place that several different steps follow."""
-        return max((places[-1] for places in self._last_marks if len(places) == _FEW_STEPS), default=_BEFORE_THE_LOG)
+        return max((places[-1] for places in self._last_marks if len(places) == _FEW_STEPS), default=BEFORE_THE_LOG)
 
     @cached_property
     def completed(self) -> bool:
         """Whether the program said that it was done, right after its last step."""
-        if self.last == _BEFORE_THE_LOG:
+        if self.last == BEFORE_THE_LOG:
             return False
         closing = [segment.text for segment in self._segments if segment.order >= self.last][:_CLOSING_SEGMENTS]
         return self._last_failure < self.last and any(_COMPLETION.search(_COUNTED.sub("", text)) for text in closing)

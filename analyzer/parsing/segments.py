@@ -19,6 +19,7 @@ from ddp_watch.analyzer.patterns import compile_late
 
 Kind = Literal["header", "frame", "exception", "link", "ignored", "record", "text"]
 _Place = Literal["listing", "source", "message"]
+BEFORE_THE_LOG, AFTER_THE_LOG = (-1, 0), (2**63, 0)  # These sort before and after every segment's `order`.
 
 FRAME = compile_late(
     r'File "(?P<file>[^"]{1,500})", ?line (?P<line>\d{1,9})(?:,? +in (?P<function>[\w.<>]+))?'

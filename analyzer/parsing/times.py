@@ -5,8 +5,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from ddp_watch.analyzer.patterns import compile_late
+from ddp_watch.analyzer.reading.exports.times import MONTHS
 
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _CLOCK = r"(?P<clock>\d\d:\d\d:\d\d)"
 # A date after one of these characters is part of a path or a setting, such as the time at which a job must end.
 _START = r"(?<![\w/=-])"
@@ -16,7 +16,7 @@ _FORMS = [
         rf"(?P<year>20\d\d)[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T _]{_CLOCK}(?:[.,]\d+)?(?P<zone>Z|[+-]\d\d:?\d\d)?",
         rf"[IWEF](?P<month>\d\d?)(?P<day>\d\d) {_CLOCK}",  # glog and c10
         rf"(?P<month>\d\d)/(?P<day>\d\d)/(?P<year>20\d\d) {_CLOCK}",  # Hugging Face's scripts
-        rf"(?P<name>{'|'.join(_MONTHS)}) +(?P<day>\d\d?) {_CLOCK}(?: (?P<half>[AP]M))?"  # date, nvidia-smi, syslog
+        rf"(?P<name>{'|'.join(MONTHS)}) +(?P<day>\d\d?) {_CLOCK}(?: (?P<half>[AP]M))?"  # date, nvidia-smi, syslog
         r"(?: (?:(?P<utc>UTC|GMT) |[A-Z]{2,5} )?(?P<year>20\d\d))?",
     )
 ]
@@ -44,7 +44,7 @@ def first_dated(lines: Iterable[str]) -> datetime | None:
 
 
 def _time(parts: dict[str, str], latest: datetime) -> datetime:
-    month = _MONTHS.index(parts["name"]) + 1 if parts.get("name") else int(parts["month"])
+    month = MONTHS.index(parts["name"]) + 1 if parts.get("name") else int(parts["month"])
     zone = "+00:00" if parts.get("utc") or parts.get("zone") == "Z" else parts.get("zone") or ""
     zone = zone and f"{zone[:3]}:{zone[-2:]}"
     day = int(parts["day"])

@@ -5,13 +5,13 @@ from datetime import datetime, timezone
 from functools import lru_cache
 
 NANOSECONDS = 10**9
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _EPOCH_DIGITS = 19
 _LATEST = 2**63 - 1
 # Seconds, milliseconds, microseconds and nanoseconds since 1970 all start with the same ten digits.
 _EPOCH = re.compile(r"(\d{10}(?:\d{3}){0,3})(?:\.(\d+))?", re.ASCII)
 _CLOCK = re.compile(r"(.{8,20}?\d:\d\d:\d\d)(?:[.,](\d+))? ?(Z|UTC|[+-]\d\d:?\d\d)?", re.ASCII)
 _KIBANA = re.compile(r"([A-Z][a-z]{2})[a-z]* (\d\d?)[a-z]{0,2},? (\d{4})(?: @|,) (\d\d:\d\d:\d\d)")
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 def read_time(text: str) -> int | None:
@@ -30,7 +30,7 @@ def _seconds(clock: str, zone: str | None) -> int | None:
     try:
         # `strptime` would expect the months in the language of this machine.
         if match := _KIBANA.fullmatch(clock):
-            clock = f"{match[3]}-{_MONTHS.index(match[1]) + 1:02}-{match[2]:0>2} {match[4]}"
+            clock = f"{match[3]}-{MONTHS.index(match[1]) + 1:02}-{match[2]:0>2} {match[4]}"
         if zone and zone[0] in "+-":
             return int(datetime.fromisoformat(f"{clock}{zone[:3]}:{zone[-2:]}").timestamp())
         return int(datetime.fromisoformat(clock).replace(tzinfo=timezone.utc).timestamp())

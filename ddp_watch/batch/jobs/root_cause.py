@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
+from ddp_watch.analyzer.diagnosis import CONFIDENCES, Diagnosis, Evidence
 from ddp_watch.analyzer.fingerprints import NODE_FAILURE
 from ddp_watch.analyzer.stream import with_advice
 from ddp_watch.batch.jobs.accounting import Record
@@ -20,7 +20,6 @@ _REASONS = {
     "PREEMPTED": "PREEMPTION", "REQUEUED": "JOB REQUEUE",
 }  # fmt: skip
 _SCHEDULERS_RULES = ("slurm.cancelled-for-reason", "slurm.cancelled", "scheduler.ended-job")
-_CONFIDENCES = ("high", "medium", "low")
 _ENDINGS = ("finished", "cut-off", "unclear")
 _OUTLIVED_SECONDS = 120
 _MAX_LISTED = 8
@@ -120,7 +119,7 @@ def _choose(failures: Sequence[_Failure]) -> _Failure:
     # What a log says is preferred to the accounting, which only knows how the job ended.
     rivals = [one for one in rivals if one.part and not _says_less(one.diagnosis, rivals)] or rivals
     if best != _Precedence.SECONDARY:
-        surest = min((one.diagnosis.confidence for one in rivals), key=_CONFIDENCES.index)
+        surest = min((one.diagnosis.confidence for one in rivals), key=CONFIDENCES.index)
         rivals = [one for one in rivals if one.diagnosis.confidence == surest]
     return _earliest(rivals) or min(rivals, key=_order_without_times)
 
