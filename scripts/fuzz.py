@@ -28,11 +28,16 @@ from pathlib import Path
 import atheris
 import httpx
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 with atheris.instrument_imports(include=["ddp_watch"]):
     from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
     from ddp_watch.analyzer.parsing import exits
     from ddp_watch.analyzer.reading.decoding import UnreadableLogError
-    from ddp_watch.analyzer.reading.unpacking import read_entries, zstd
+    from ddp_watch.analyzer.reading.unpacking import read_entries
     from ddp_watch.analyzer.redact import redact_arguments
     from ddp_watch.analyzer.shells import shell_line, shell_lines
     from ddp_watch.analyzer.stream import Analyzer, diagnose_bytes

@@ -17,18 +17,28 @@ gc.set_threshold(100_000)  # Collecting more often would take a tenth of the qui
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sample-corpus", action="store_true", help="give each form of a log a quarter of the corpus")
+    parser.addoption("--sample", action="store_true", help="give a test that loops over many inputs a quarter of them")
     parser.addoption("--record-journals", action="store_true", help="keep the journals of the tests marked `journal`")
 
 
+def pytest_collection_modifyitems(items):
+    """These files mostly wait, so they go first, where other tests can use the cores meanwhile."""
+    waiting = ("test_signals.py", "test_tail.py", "test_own_faults.py", "test_following.py")
+    items.sort(key=lambda item: item.path.name not in waiting)
+
+
 @pytest.fixture
-def cases(request):
-    """The corpus, for a test that rewrites all of it. With `--sample-corpus`, each test gets another quarter."""
+def sample(request):
+    """Returns the inputs that a test is to loop over: all, or with `--sample` a quarter that its name chooses."""
+    start, step = (zlib.crc32(request.node.name.encode()) % 4, 4) if request.config.getoption("--sample") else (0, 1)
+    return lambda inputs: inputs[start::step]
+
+
+@pytest.fixture
+def cases(sample):
     from corpus_cases import CASES
 
-    return (
-        CASES[zlib.crc32(request.node.name.encode()) % 4 :: 4] if request.config.getoption("--sample-corpus") else CASES
-    )
+    return sample(CASES)
 
 
 @pytest.fixture

@@ -1,14 +1,19 @@
 """Runs ddp-watch in a fork of the test's process, which has it loaded. Loading takes most of a short run."""
 
 import gc
+import logging
 import os
 import sys
 import tempfile
 import traceback
 
+from ddp_watch.analyzer import splitting as splitting
 from ddp_watch.analyzer.diagnosing.catalog import load_catalog
+from ddp_watch.batch import answers as answers
 from ddp_watch.cli import main
 from ddp_watch.cli import run as run
+from ddp_watch.cli import triage as triage
+from ddp_watch.remediate.fixes.catalog import remedies
 from ddp_watch.remediate.model import journal as journal
 from ddp_watch.remediate.planning import findings as findings
 from ddp_watch.store import history as history
@@ -17,11 +22,14 @@ from ddp_watch.store import history as history
 def instead_of_exec(command, env):
     """Returns a `preexec_fn` for Popen, which has set up the child's streams, folder and session by then."""
     load_catalog(())
+    remedies()
 
     def become_ddp_watch():
         code = 1
         try:
             gc.freeze()  # Collecting one of the test's files would close a descriptor that is in use again.
+            # pytest's log handlers would write to such a descriptor. They are kept alive, so that they close none.
+            _kept, logging.root.handlers = logging.root.handlers, []
             os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # Popen waits for one of these to close.
             os.environ.clear()
             os.environ.update(env)

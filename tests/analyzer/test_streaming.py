@@ -70,8 +70,8 @@ def test_a_job_known_to_have_failed_is_never_none(exit_code):
     assert Analyzer().finish(exit_code=exit_code).cause != "none"
 
 
-def test_portable_finder_keeps_the_same_excerpts():
-    data = b"".join(case.log.encode() + FILLER * (10 if n % 10 else 300) for n, case in enumerate(CASES))
+def test_portable_finder_keeps_the_same_excerpts(cases):
+    data = b"".join(case.log.encode() + FILLER * (10 if n % 10 else 300) for n, case in enumerate(cases))
     collectors = [
         ExcerptCollector(catalog.finder) for catalog in (load_catalog(), Catalog(load_rules(), PortableFinder))
     ]

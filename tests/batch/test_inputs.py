@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import subprocess
+import sys
 import tarfile
 import zipfile
 
@@ -11,7 +12,10 @@ import pytest
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, causes, triage
 from harness import TORCHRUN, job, unused_port
 
-from ddp_watch.analyzer.reading.unpacking import zstd
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd.compress}
 MEMBERS = {

@@ -9,6 +9,8 @@ import pytest
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, fill, triage
 from harness import Sandbox
 
+pytestmark = pytest.mark.service
+
 HOSTILE = "</script><!--<script><img src=x onerror=\"document.title='taken'\"> @DATA@ `<b>x</b>`"
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n'
 ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered\n"
@@ -59,7 +61,9 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", "--disable-software-rasterizer"]
+        )
 
 
 @pytest.fixture(scope="module")

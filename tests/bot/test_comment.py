@@ -21,9 +21,9 @@ DEFAULTS = Reporter(), Project("off")
 PARSER = MarkdownIt("gfm-like")
 
 
-def test_no_text_from_a_log_can_mention_link_embed_or_leave_its_fence():
+def test_no_text_from_a_log_can_mention_link_embed_or_leave_its_fence(sample):
     chance = random.Random(0)
-    for _ in range(1500):
+    for _ in sample(range(1500)):
         hostile = "".join(chance.choices(PIECES, k=chance.randint(1, 7)))
         advice = (f"Look at {hostile}", f"Run {hostile}: `{hostile}`")
         notes = (HarmlessNote.about(1, hostile, hostile),)

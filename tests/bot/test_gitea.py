@@ -1,5 +1,6 @@
 """From a real Gitea's webhook to its comment."""
 
+import re
 import shutil
 import subprocess
 
@@ -11,7 +12,10 @@ from bot.serving import SECRET, serve
 from harness import eventually, unused_port
 
 GITEA = shutil.which("gitea", path=TOOLS / "conda/bin") or shutil.which("gitea")
-pytestmark = pytest.mark.skipif(not GITEA, reason="needs Gitea: run scripts/test-tools, with micromamba or conda")
+pytestmark = [
+    pytest.mark.service,
+    pytest.mark.skipif(not GITEA, reason="needs Gitea: run scripts/test-tools, with micromamba or conda"),
+]
 SETTINGS = """\
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true ; as tests in a container are
 [server]
@@ -42,14 +46,14 @@ def gitea(box):
     def administer(*arguments):
         result = box.finish(box.spawn([*command, *arguments]))
         assert result.code == 0, result.out + result.err
-        return result.out.split()[-1]
+        return result.out
 
     administer("migrate")
     url, clients = f"http://127.0.0.1:{port}/api/v1", {}
     for name in ("keeper", "grace"):
         account = ["--username", name, "--email", f"{name}@example.org", "--random-password"]
-        administer("admin", "user", "create", *account, "--must-change-password=false")
-        token = administer("admin", "user", "generate-access-token", "--username", name, "--raw", "--scopes", "all")
+        said = administer("admin", "user", "create", *account, "--must-change-password=false", "--access-token")
+        (token,) = re.findall(r"\b[0-9a-f]{40}\b", said)
         clients[name] = httpx.Client(base_url=url, headers={"Authorization": f"token {token}"}, timeout=60)
     server = box.spawn([*command, "web"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 

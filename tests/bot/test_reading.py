@@ -90,8 +90,8 @@ def test_talk_is_not_evidence(read, talk):
     assert read(talk) is None
 
 
-def test_no_rules_words_are_evidence_in_a_sentence(read):
-    anchors = {anchor for rule in load_rules(()).rules for anchor in rule.anchors}
+def test_no_rules_words_are_evidence_in_a_sentence(read, sample):
+    anchors = sample(sorted({anchor for rule in load_rules(()).rules for anchor in rule.anchors}))
     for sentence in ("With DDP, the {} case needs a friendlier message.", "Is `{}` a known NCCL problem"):
         assert [anchor for anchor in anchors if read(sentence.format(anchor), title=sentence.format(anchor))] == []
 

@@ -66,9 +66,9 @@ def worst_reply(action):
 
 
 @pytest.mark.parametrize("name", JOURNALS)
-def test_a_damaged_journal_never_leads_to_more(name):
+def test_a_damaged_journal_never_leads_to_more(name, sample):
     allowed = grave(replay(events_of(name)))
-    for seed in SEEDS:
+    for seed in sample(SEEDS):
         lines = damage(lines_of(name), random.Random(seed))
         assert grave(replay(read_entries(lines))) <= allowed, f"seed {seed}"
 
@@ -80,11 +80,11 @@ def test_duplicates_change_nothing(name):
 
 
 @pytest.mark.parametrize("name", JOURNALS)
-def test_a_job_that_can_no_longer_report_is_left_alone(name):
+def test_a_job_that_can_no_longer_report_is_left_alone(name, sample):
     """From some moment on the hook's reports fail, as on a full disk, and every rank seems to stand still."""
     events = events_of(name)
     allowed = grave(replay(events))
-    for place in random.Random(0).choices(range(1, len(events)), k=5):
+    for place in sample(random.Random(0).choices(range(1, len(events)), k=5)):
         lost = observations.EventsLost(time=events[place].time, reason="full")
         rest = [event for event in events[place:] if not isinstance(event, ProcessEvent)]
         for ending in (rest, []):
@@ -94,11 +94,11 @@ def test_a_job_that_can_no_longer_report_is_left_alone(name):
 
 
 @pytest.mark.parametrize("name", JOURNALS)
-def test_verification_rests_only_on_what_was_seen(name):
+def test_verification_rests_only_on_what_was_seen(name, sample):
     """Even with no notice of the loss, missing signs of a start or of progress never lead to it."""
     events = events_of(name)
     allowed = grave(replay(events))
-    for seed in SEEDS:
+    for seed in sample(SEEDS):
         chance = random.Random(seed)
         kept = [event for event in events if not is_droppable(event) or chance.random() > 0.15]
         assert grave(replay(kept)) & {"verified"} <= allowed, f"seed {seed}"
