@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ddp_watch.analyzer.parsing.exits import TORCHRUN_ROOT_CAUSE
 from ddp_watch.analyzer.parsing.segments import Segment
 
-RELAUNCH_ANCHORS = ("ddp-watch: relaunching ", "ddp-watch: restarting in ")
+RELAUNCH_ANCHORS = ("ddp-watch: relaunching ", "ddp-watch: restarting")
 _NARRATION = "ddp-watch: "
 _ATTEMPT = re.compile(r"ddp-watch: (?:attempt (\d{1,9}) failed|recovered on attempt|the log is kept)")
 _REPORT = re.compile(

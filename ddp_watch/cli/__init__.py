@@ -28,11 +28,24 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """click would cut each summary off at the end of its line."""
+        commands = filter(None, (self.get_command(ctx, name) for name in _SUBCOMMANDS))
+        with formatter.section("Commands"):
+            formatter.write_dl([(str(command.name), command.get_short_help_str(200)) for command in commands])
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         is_a_run = args and args[0] not in (*_SUBCOMMANDS, "-h", "--help", "--version")
         if is_a_run and not ctx.resilient_parsing:
-            _refuse_an_unknown_word(args[0], args)
+            _refuse_an_unknown_word(args[0] if "--" in args else self._first_word(ctx, args), args)
         return super().parse_args(ctx, ["run", *args] if is_a_run else args)
+
+    def _first_word(self, ctx: click.Context, args: list[str]) -> str:
+        """Returns the program that `run` would find after its flags."""
+        run = self.get_command(ctx, "run")
+        assert run is not None
+        command = run.make_context("run", list(args), ctx, resilient_parsing=True).params["command"]
+        return str(command[0]) if command else args[0]
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
         run = self.get_command(ctx, "run")
@@ -44,6 +57,8 @@ def _refuse_an_unknown_word(word: str, args: list[str]) -> None:
     """Without `--`, a word that is no program is more likely a mistyped subcommand than a job that should fail."""
     if word.startswith("-") or shutil.which(word) or os.path.isfile(word):
         return
+    if word in _SUBCOMMANDS:
+        raise click.UsageError(f"{word} must come before any flag; see ddp-watch {word} --help")
     from difflib import get_close_matches
 
     if similar := get_close_matches(word, _SUBCOMMANDS, n=1, cutoff=0.7):
@@ -62,7 +77,9 @@ def _cli() -> None:
       ddp-watch --report run.json -- torchrun --nproc-per-node 2 train.py
       ddp-watch triage logs/
 
-    `ddp-watch [OPTIONS] -- COMMAND` is short for `ddp-watch run`; see `ddp-watch run --help` for the options.
+    \b
+    `ddp-watch [OPTIONS] -- COMMAND` is short for `ddp-watch run`.
+    See `ddp-watch run --help` for the options.
 
     \b
     For completion, add this to ~/.bashrc (zsh_source and fish_source serve those shells):

@@ -101,7 +101,8 @@ def check_resources() -> Iterator[Check]:
 
 def _limit(name: str, resource: str, least: int, current: dict[str, tuple[int, int]]) -> Check:
     soft, hard = current[resource]
-    detail = "soft limit {}, hard limit {}".format(*("none" if value < 0 else value for value in (soft, hard)))
+    unit = " bytes" if resource == "RLIMIT_MEMLOCK" else ""
+    detail = "soft limit {}, hard limit {}".format(*("none" if one < 0 else f"{one}{unit}" for one in (soft, hard)))
     if soft < 0 or soft >= least:
         return Check(name, "ok", detail)
     if 0 <= hard < least:

@@ -33,7 +33,7 @@ def explain_kill(diagnosis: Diagnosis, before: MemoryKills, after: MemoryKills) 
             diagnosis,
             cause=causes.TERMINATED,
             confidence="medium",
-            summary="A process was killed with SIGKILL by another process, and not by the kernel for lack of memory.",
+            summary="A process was killed with SIGKILL, but not by the kernel for lack of memory.",
             evidence=(*diagnosis.evidence, seen),
             advice=_OTHER_KILLERS,
             cures=(),

@@ -189,6 +189,8 @@ RECOVERED = "ddp-watch: recovered on attempt 2\nddp-watch:   cause: RuntimeError
         (opening("04:00:20") + "accuracy 0.93\n", "none"),
         (FAILED + "ddp-watch: relaunching with interface lo\naccuracy 0.93\n" + RECOVERED, "none"),
         (RESTART + NO_MEMORY + report("04:00:24"), "gpu-oom"),
+        (FAILED + "ddp-watch: restarting\naccuracy 0.93\n" + RECOVERED, "none"),
+        (FAILED + "ddp-watch: restarting, adding --resume last.pt\n" + NO_MEMORY, "gpu-oom"),
         (RESTART + SECOND_NODE + RESTART + NO_MEMORY + report("04:01:00"), "gpu-oom"),
     ],
 )

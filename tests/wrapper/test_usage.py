@@ -23,6 +23,8 @@ from ddp_watch.settings import SETTINGS, Settings, SettingsError, load_settings
         (["--allow", "nonsense", "--", "touch", "ran"], 2, "such as unused-parameters, not 'nonsense'\n"),
         (["triag", "logs"], 2, "did you mean ddp-watch triage?"),
         (["frobnicate", "logs"], 2, "frobnicate is neither a command of ddp-watch nor a program"),
+        (["--no-fix", "frobnicate"], 2, "frobnicate is neither a command of ddp-watch nor a program"),
+        (["--max-attempts", "2", "status"], 2, "status must come before any flag"),
         (["--", "triag"], 127, "triag: no such command"),
         (["--frobnicate", "--", "touch", "ran"], 2, "--frobnicate"),
     ],
