@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 import psutil
@@ -15,6 +16,7 @@ from ..state.stacks import Stack
 from .channel import Channel
 
 _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
+_SIGNAL_WAIT = re.compile("pause|sigsuspend")  # The kernel's functions in which such a process sleeps.
 _ANSWER_SECONDS = 1.0
 _WORKERS = "of-workers"
 _FETCHES = re.compile(r"[/\\]_utils[/\\]fetch\.py")
@@ -67,9 +69,17 @@ def _can_answer(process: psutil.Process, name: int | str) -> bool:
     if sys.platform == "win32":
         return True
     try:
-        return any(file.path.endswith(f"stack-{name}") for file in process.open_files())
+        has_file = any(file.path.endswith(f"stack-{name}") for file in process.open_files())
     except psutil.Error:
         return False
+    return has_file and not _waits_for_any_signal(process)
+
+
+def _waits_for_any_signal(process: psutil.Process) -> bool:
+    """Our signal would end its `signal.pause()`, and the job would go on as if its own signal had come."""
+    with contextlib.suppress(OSError):
+        return _SIGNAL_WAIT.search(Path(f"/proc/{process.pid}/wchan").read_text()) is not None
+    return False
 
 
 def _usage(process: psutil.Process) -> Usage:

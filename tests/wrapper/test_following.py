@@ -1,13 +1,17 @@
 """`ddp-watch status`, --on-event, --notify and --metrics."""
 
 import json
+import os
+import platform
+import signal
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import psutil
 import pytest
 from batch.samples import OUT_OF_MEMORY
 from hangs.unwell import BACKWARD, PAUSED, unwell
-from harness import eventually, on_url
+from harness import eventually, job, on_url
 from prometheus_client.parser import text_string_to_metric_families
 
 TOKEN = "hf_" + "aB3dE6gH9j" * 4
@@ -47,6 +51,29 @@ def test_the_status_and_the_metrics_show_each_rank_while_the_job_runs(box):
     assert box.finish(watcher).code == 0
     assert (metrics_in(box)["running",], metrics_in(box)["exit_code",]) == (0, 0)
     assert statuses(box) == []
+
+
+@pytest.mark.torch
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only there does Linux show the wait")
+def test_asking_for_stacks_does_not_wake_a_job_that_waits_for_a_signal(box):
+    body = """
+        import signal
+        dist.init_process_group("gloo", "file://" + os.path.abspath("store"), rank=0, world_size=1)
+        train()
+        came = []
+        signal.signal(signal.SIGUSR1, lambda *_: came.append(True))
+        print(os.getpid(), file=open("pid", "w"), flush=True)
+        signal.pause()
+        assert came"""
+    box.write("train.py", job(body))
+    watcher = box.start("python", "train.py")
+    pid = int(box.await_file("pid"))
+    eventually(lambda: psutil.Process(pid).status() == "sleeping" and any(run["ranks"] for run in statuses(box)))
+    (run,) = statuses(box, "--stacks")
+    assert [rank["pid"] for rank in run["ranks"]] == [pid]
+    os.kill(pid, signal.SIGUSR1)
+    result = box.finish(watcher)
+    assert result.code == 0, result.err
 
 
 def test_a_killed_watcher_is_not_listed_and_a_secret_is_not_shown(box):
