@@ -19,6 +19,7 @@ from ddp_watch.extras import how_to_install
 STANDARD_INPUT = "-"
 _URL = re.compile(r"[a-z][a-z0-9+]+(://|::)")
 _ARCHIVE = re.compile(r"(?i)\.(zip|t[gx]z|tbz2?|tar(\.\w+)?)$")
+_JOURNAL = re.compile(r"attempt-\d+\.journal$")  # It repeats the failure that is in the log beside it.
 _RANK_FILE = re.compile(r"(.*[/\\]attempt_\d+)[/\\](\d+)[/\\](?:stdout\.log|stderr\.log|error\.json)")
 
 
@@ -54,7 +55,9 @@ class Selection:
         leading = ["/".join(parts[: end + 1]) for end in range(len(parts))]
         if any(part.startswith(".") for part in parts) or any(_matches(path, self.exclude) for path in leading):
             return False
-        return not self.include or _matches("/".join(parts), self.include) or _ARCHIVE.search(relative) is not None
+        if not self.include:
+            return not _JOURNAL.search(relative)
+        return _matches("/".join(parts), self.include) or _ARCHIVE.search(relative) is not None
 
 
 def _matches(path: str, globs: tuple[str, ...]) -> bool:

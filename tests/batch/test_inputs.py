@@ -92,6 +92,13 @@ def test_a_bomb_is_refused_and_a_repetitive_log_is_not(box, logs):
     assert (result.code, "bomb.xz: refused, since it expands more than 1000 times" in result.err) == (1, True)
 
 
+def test_a_runs_journal_is_not_taken_for_a_second_failure(box, logs):
+    for name in ("attempt-1.log", "attempt-1.journal"):
+        (logs / name).write_text(NO_NCCL)
+    assert list(causes(triage(box, "--json", "logs"))) == ["logs/attempt-1.log"]
+    assert list(causes(triage(box, "--json", "logs/attempt-1.journal"))) == ["logs/attempt-1.journal"]
+
+
 def test_globs_choose_files_folders_and_members(box, logs):
     for name in ("a.log", "a.txt", "run/b.log", "run/wandb/c.log", ".cache/d.log"):
         (logs / name).parent.mkdir(exist_ok=True)
