@@ -15,6 +15,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from re import _parser
@@ -27,6 +28,7 @@ from ddp_watch.analyzer.diagnosing import matching
 from ddp_watch.analyzer.diagnosis import Diagnosis, Evidence
 from ddp_watch.analyzer.parsing.parsed_excerpt import windows
 from ddp_watch.analyzer.patterns import LatePattern
+from ddp_watch.analyzer.reading.decoding import BinaryLogError
 from ddp_watch.analyzer.redact import hide_home_names, redact, redact_arguments
 from ddp_watch.analyzer.stream import diagnose_bytes
 from ddp_watch.bot.api import Api, Clock, Credentials
@@ -227,7 +229,8 @@ def _log(form: str, text: str) -> None:
     words = [f"{word}{letter}" for word in ("Error", "Exception", "exitcode", "Killed") for letter in "abcdefghijkl"]
     parts = [text[start : start + 16_100] for start in range(0, len(text), 16_100)]
     kept = "".join(words[number % len(words)] + part if number else part for number, part in enumerate(parts))
-    diagnose_bytes(form.replace("TEXT", kept).encode())
+    with suppress(BinaryLogError):  # Some patterns ask for control characters.
+        diagnose_bytes(form.replace("TEXT", kept).encode())
 
 
 class NoDownloads(Attachments):
