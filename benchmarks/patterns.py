@@ -15,7 +15,6 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from re import _parser
@@ -124,7 +123,7 @@ def hostile_texts(pattern: str) -> list[Hostile]:
     found: set[Hostile] = set()
     # Unlike `regex`, `re` refuses a name that is used twice.
     unnamed = re.sub(r"\(\?P=\w+\)", "1", re.sub(r"\(\?P<\w+>", "(", pattern))
-    whole = _walk(_parser.parse(unnamed), "", found)
+    whole = _walk(_parser.parse(unnamed.removeprefix("(?r)")), "", found)  # `re` cannot search backwards.
     found.update(Hostile("", unit) for unit in ("1", "Aa", whole[:-1], f"{whole} ", f"{whole}\n"))
     return sorted(hostile for hostile in found if hostile.unit)
 
@@ -229,7 +228,7 @@ def _log(form: str, text: str) -> None:
     words = [f"{word}{letter}" for word in ("Error", "Exception", "exitcode", "Killed") for letter in "abcdefghijkl"]
     parts = [text[start : start + 16_100] for start in range(0, len(text), 16_100)]
     kept = "".join(words[number % len(words)] + part if number else part for number, part in enumerate(parts))
-    with suppress(BinaryLogError):  # Some patterns ask for control characters.
+    with contextlib.suppress(BinaryLogError):  # Some patterns ask for control characters.
         diagnose_bytes(form.replace("TEXT", kept).encode())
 
 
