@@ -50,6 +50,10 @@ def first_to_fail(
 ) -> tuple[int | None, str | None]:
     """Returns the rank and host that failed first, from the message itself or else from the rest of the log."""
     rank = int(details["rank"]) if "rank" in details else rank_of(root)
+    if "rank" not in details and root.raised and root.raised.rank is not None and root.raised.head.rank is None:
+        # `-- Process 0 terminated` counts within a node. torchrun's report gives that process's rank in the job.
+        in_job = {one.rank for one in seen.exits if one.local_rank == rank and one.rank is not None}
+        rank = in_job.pop() if len(in_job) == 1 else rank
     if rank is None and ending:
         alike = [other for other in seen.exits if other.status == ending.status and other.rank is not None]
         rank = min(alike, key=lambda other: not other.first).rank if alike else None

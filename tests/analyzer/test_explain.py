@@ -102,6 +102,12 @@ def report(host, rank, local_rank):
     return f"  host      : {host}\n  rank      : {rank} (local_rank: {local_rank})\n  exitcode  : 1 (pid: 7)\n"
 
 
+@pytest.mark.parametrize(("ending", "rank"), [("", 1), (report("cn2", 9, 1), 9), (report("cn2", 8, 0), 1)])
+def test_the_number_of_a_spawned_process_gives_way_to_its_rank_in_the_job(ending, rank):
+    log = f"-- Process 1 terminated with the following error:\n{TRACEBACK}KeyError: 'image'\n\n{ending}"
+    assert diagnose_bytes(log.encode()).rank == rank
+
+
 def srun(host, tasks):
     return f"srun: error: {host}: tasks {tasks}: Exited with exit code 1\n"
 
