@@ -129,7 +129,8 @@ def main() -> None:
     parser.add_argument("--picture", type=Path, metavar="FILE")
     parser.add_argument("--failing", type=float, default=1 / 3, help="the share of jobs that fail or are stopped")
     options = parser.parse_args()
-    chromium = shutil.which("chromium") or shutil.which("google-chrome") or sys.exit("This needs Chromium.")
+    browsers = map(shutil.which, ("chromium", "google-chrome", "chromium-headless-shell"))
+    chromium = next(filter(None, browsers), None) or sys.exit("This needs Chromium.")
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         if options.picture:

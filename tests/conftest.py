@@ -23,8 +23,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """These files mostly wait, so they go first, where other tests can use the cores meanwhile."""
-    waiting = ("test_signals.py", "test_tail.py", "test_own_faults.py", "test_following.py")
-    items.sort(key=lambda item: item.path.name not in waiting)
+    waiting = ("signals", "tail", "gitea", "page", "terminal", "state", "own_faults", "following")
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in waiting)
 
 
 @pytest.fixture
@@ -52,6 +52,8 @@ def box(tmp_path, request):
     sandbox = Sandbox(tmp_path)
     if not request.node.get_closest_marker("torch"):
         sandbox.env["TESTS_FORBID_TORCH"] = "1"  # Keeps the marker true, and the quick tests quick.
+    if request.node.get_closest_marker("gpu"):
+        sandbox.forks = False  # This process has loaded the GPU's driver, which a fork cannot use.
     journal = request.config.getoption("--record-journals") and request.node.get_closest_marker("journal")
     if journal:
         sandbox.env["DDP_WATCH_DEBUG"] = "1"

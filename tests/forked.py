@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import runpy
 import sys
 import tempfile
 import traceback
@@ -17,6 +18,8 @@ from ddp_watch.remediate.fixes.catalog import remedies
 from ddp_watch.remediate.model import journal as journal
 from ddp_watch.remediate.planning import findings as findings
 from ddp_watch.store import history as history
+
+FAST_WATCHER = "./fast_watcher.py"
 
 
 def instead_of_exec(command, env):
@@ -38,7 +41,7 @@ def instead_of_exec(command, env):
             sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
             sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
             try:
-                main()
+                runpy.run_path(FAST_WATCHER) if command[0] == FAST_WATCHER else main()
             except SystemExit as ending:
                 code = ending.code
             except BaseException:

@@ -22,6 +22,7 @@ from ddp_watch.remediate.probes.memory_kills import count_memory_kills
 BIN = Path(sys.executable).parent
 JOBS = Path(__file__).with_name("jobs")
 TORCHRUN = ["torchrun", "--nproc-per-node", "2"]
+FORKING = ["python", "forking.py"]  # It starts two ranks in a third of the time, for tests where any launcher will do.
 # The cause of a SIGKILL that a test sends. Only Linux can show that it was not for memory.
 KILLED = "host-oom" if count_memory_kills().on_host is None else "terminated"
 _NAMESPACES = ["unshare", "--net", "--uts", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -68,6 +69,7 @@ class Sandbox:
 
     def __init__(self, folder):
         self.folder = folder
+        self.forks = os.name == "posix"
         shutil.copytree(JOBS, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
         (folder / "tmp").mkdir()
         inherited = ("DDP_WATCH_", "MASTER_", "GLOO_", "NCCL_", "PET_", "PYTHON", "XDG_")
@@ -96,11 +98,11 @@ class Sandbox:
         return listener.getsockname()[1]
 
     def spawn(self, command, env=None, **popen):
-        """In a test that loads no torch, the command `ddp-watch` is forked. To start it afresh, give its path."""
+        """The command `ddp-watch` is forked from this process. To start it afresh, give its path."""
         popen = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **popen}
         merged = {name: str(value) for name, value in {**self.env, **(env or {})}.items() if value is not None}
         command = list(map(str, command))
-        if command[0] == "ddp-watch" and "TESTS_FORBID_TORCH" in merged and os.name == "posix":
+        if command[0] in ("ddp-watch", forked.FAST_WATCHER) and self.forks:
             popen.setdefault("preexec_fn", forked.instead_of_exec(command, merged))
         process = subprocess.Popen(command, cwd=self.folder, env=merged, start_new_session=True, **popen)
         self._started.append(process)
@@ -167,8 +169,14 @@ class Sandbox:
 
 def _watched(command, options, fast):
     """With `fast`, the watcher's clock runs at five times the speed."""
-    program = ["python", "fast_watcher.py"] if fast else ["ddp-watch"]
-    return [*program, "--report", "report.json", *map(str, options), "--", *map(str, command)]
+    return [
+        forked.FAST_WATCHER if fast else "ddp-watch",
+        "--report",
+        "report.json",
+        *map(str, options),
+        "--",
+        *map(str, command),
+    ]
 
 
 def unused_port():
@@ -196,7 +204,8 @@ def job(body):
 def spawned(setup, ranks=2, stock=False):
     """A script whose workers each run `setup`, which begins on line 5, and then train."""
     body = indent(f"{dedent(setup).strip()}\ntrain(stock={stock})", "    ")
-    return job(f"def worker(rank):\n{body}\nspawn(worker, {ranks})\n")
+    preload = "import torch._dynamo; " * stock  # DDP needs it, and one import before the fork serves every rank.
+    return job(f"def worker(rank):\n{body}\n{preload}spawn(worker, {ranks})\n")
 
 
 def on_url(port, ranks=2, backend="gloo"):

@@ -10,7 +10,6 @@ from harness import BIN, eventually, unused_port
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
-@pytest.mark.service
 def test_results_equal_the_local_ones_also_when_a_worker_is_killed(box):
     distributed = pytest.importorskip("distributed")
     fill(box, 500)

@@ -7,7 +7,7 @@ import pickle
 import shutil
 
 import pytest
-from harness import TORCHRUN, job, unused_port
+from harness import FORKING, job
 
 
 def dump(*calls, members="[0, 1, 2]"):
@@ -51,7 +51,7 @@ def test_the_real_dumps_of_a_deadlock_as_pickles_and_as_json(box):
         os._exit(0)"""
     box.write("train.py", job(body))
     (box.folder / "dumps").mkdir()
-    box.finish(box.spawn([*TORCHRUN, f"--master-port={unused_port()}", "train.py"]))
+    box.finish(box.spawn([*FORKING, "train.py"]))
     rows = triage(box, "dumps")
     found = [(row["path"], row["cause"], row["rank"]) for row in rows]
     assert found == [(f"dumps/trace_*{ending}", "collective-mismatch", 1) for ending in ("", ".json")]

@@ -12,6 +12,8 @@ import pytest
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, causes, triage
 from harness import TORCHRUN, job, unused_port
 
+from ddp_watch.analyzer.reading import unpacking
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
@@ -83,9 +85,10 @@ def test_a_checkpoint_is_no_archive(box, logs):
     assert triage(box, "logs").err.splitlines()[0] == "ddp-watch: skipped 1 binary file"
 
 
-def test_a_bomb_is_refused_and_a_repetitive_log_is_not(box, logs):
-    (logs / "bomb.xz").write_bytes(lzma.compress(b"a" * (64 << 20), preset=1) * 2000)
-    repeated = gzip.compress(b"[W101 09:00:00.0 reducer.cpp:1] Warning: a line that never changes\n" * 500_000)
+def test_a_bomb_is_refused_and_a_repetitive_log_is_not(box, logs, monkeypatch):
+    monkeypatch.setattr(unpacking, "_ALWAYS_ALLOWED_BYTES", 1 << 20)  # The forked ddp-watch inherits this.
+    (logs / "bomb.xz").write_bytes(lzma.compress(b"a" * (4 << 20), preset=1) * 2000)
+    repeated = gzip.compress(b"[W101 09:00:00.0 reducer.cpp:1] Warning: a line that never changes\n" * 50_000)
     (logs / "stuck.gz").write_bytes(repeated * 9 + gzip.compress(NO_NCCL.encode()))
     result = triage(box, "--json", "logs")
     assert causes(result) == {"logs/stuck.gz": "backend-unavailable"}

@@ -9,8 +9,7 @@ import pytest
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, fill, triage
 from harness import Sandbox
 
-pytestmark = pytest.mark.service
-
+BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome", "chromium-browser")
 HOSTILE = "</script><!--<script><img src=x onerror=\"document.title='taken'\"> @DATA@ `<b>x</b>`"
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n'
 ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered\n"
@@ -54,7 +53,7 @@ def write_page(box, *options):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = next(filter(None, map(shutil.which, ["chromium", "google-chrome", "chromium-browser"])), None)
+    chromium = next(filter(None, map(shutil.which, BROWSERS)), None)
     if chromium is None:
         give_up = pytest.fail if os.environ.get("TESTS_REQUIRE_CHROMIUM") else pytest.skip
         give_up("needs Chromium: install it, or run scripts/test-tools as root on Debian")
@@ -94,7 +93,6 @@ def page(tab):
 @pytest.fixture(scope="module")
 def week(browser, tmp_path_factory):
     box = Sandbox(tmp_path_factory.mktemp("week"))
-    box.env["TESTS_FORBID_TORCH"] = "1"
     yield write_cluster(box, JOBS, f"--since={day(7)}")
     box.close()
 

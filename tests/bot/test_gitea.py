@@ -13,7 +13,6 @@ from harness import eventually, unused_port
 
 GITEA = shutil.which("gitea", path=TOOLS / "conda/bin") or shutil.which("gitea")
 pytestmark = [
-    pytest.mark.service,
     pytest.mark.skipif(not GITEA, reason="needs Gitea: run scripts/test-tools, with micromamba or conda"),
 ]
 SETTINGS = """\

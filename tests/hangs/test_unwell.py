@@ -5,16 +5,16 @@ import re
 import signal
 
 import pytest
-from hangs.unwell import BACKWARD, BARRIER, PAUSED, releasing_after, unwell, watch_until
+from hangs.unwell import BACKWARD, BARRIER, PAUSED, forked, releasing_after, unwell, watch_until
 from harness import eventually, job
-from multinode.nodes import run_nodes, torchrun
+from multinode.nodes import forking, run_nodes, torchrun
 
 pytestmark = pytest.mark.torch
 LEFT_LOOP = "ank 1 left its loop after 20 steps while rank 0 was in step 21"
 
 
 def test_a_stall_is_shown_once_with_the_line_of_the_loaders_worker(box):
-    result = watch_until(box, "Nothing is stopped", unwell("loader"), options=["--on-event", "cat >>events.log"])
+    result = watch_until(box, "Nothing is stopped", forked("loader"), options=["--on-event", "cat >>events.log"])
     assert (result.code, result.report["verification"]["warnings"]) == (0, [])
     heading, odd, others = result.said.splitlines()[1:4]
     assert "the job has taken no step for 3" in heading and result.said.count("no step") == 1
@@ -25,7 +25,7 @@ def test_a_stall_is_shown_once_with_the_line_of_the_loaders_worker(box):
 
 
 def test_a_job_that_is_told_to_stop_while_stalled_says_where_it_stood(box):
-    watcher = box.start(*unwell("pause"), options=["--debug"])
+    watcher = box.start(*forked("pause"), options=["--debug"])
     eventually(
         lambda: sum(one.read_text().count("StacksSampled") for one in box.folder.glob("state/*/*/*.journal")) > 1
     )
@@ -44,7 +44,7 @@ def test_a_deadlock_is_stopped_with_both_calls_and_not_retried(box):
 
 
 def test_a_rank_that_runs_out_of_batches_is_named(box):
-    box.watch(*unwell("uneven"), options=["--resumable"]).assert_not_relaunched("collective-mismatch", LEFT_LOOP)
+    box.watch(*forked("uneven"), options=["--resumable"]).assert_not_relaunched("collective-mismatch", LEFT_LOOP)
 
 
 def test_after_torchs_time_out_the_missing_rank_is_named(box):
@@ -54,7 +54,7 @@ def test_after_torchs_time_out_the_missing_rank_is_named(box):
 
 
 def test_a_slow_rank_is_a_warning_with_its_cost(box):
-    result = watch_until(box, "is slow", unwell("slow"))
+    result = watch_until(box, "is slow", forked("slow"))
     (warning,) = result.report["verification"]["warnings"]
     assert (
         result.code == 0
@@ -67,7 +67,7 @@ def test_a_slow_rank_is_a_warning_with_its_cost(box):
     ("setup", "each_step", "warning"),
     [
         ("", "step == 50 and model.weight.data.fill_(float('nan'))", "the weights turned NaN"),
-        ("", "optimizer.zero_grad()", "have not changed"),
+        ("", "model.zero_grad(set_to_none=False)", "have not changed"),
         ("model.mask = torch.nn.Parameter(torch.full([3], -torch.inf))", "", None),
         ("", "step in (63, 66) and model.bias.data.fill_(float('nan') if step == 63 else 0)", None),
     ],
@@ -77,9 +77,9 @@ def test_weights_that_stay_nan_or_never_move_are_a_warning(box, setup, each_step
     body = f"""
         model = new_model()
         {setup}
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        optimizer = Descent(model.parameters(), {{}})
         for step in range(300):
-            optimizer.zero_grad()
+            model.zero_grad()
             model(torch.ones(3)).sum().backward()
             {each_step}
             optimizer.step()"""
@@ -95,14 +95,14 @@ def test_the_watchers_of_two_nodes_prove_a_deadlock_together(box):
 
 
 def test_each_node_shows_its_part_of_a_stall(box):
-    line = torchrun("unwell.py pause")
+    line = forking("unwell.py pause")
     first, second = run_nodes(box, [f"{releasing_after('Nothing is stopped', 'err0')} {line}", line])
     assert (first.code, second.code) == (0, 0)
     assert f"rank 0 waits for its peers at {BACKWARD}" in first.said
 
 
 def test_a_rank_that_turns_slow_is_named_across_nodes(box):
-    line = torchrun("unwell.py slow")
+    line = forking("unwell.py slow")
     first, second = run_nodes(box, [f"{releasing_after('is slow', 'err0')} {line}", line])
     assert (first.code, second.code) == (0, 0)
     assert "rank 1, on node1, is slow" in first.said

@@ -1,6 +1,6 @@
 """What the tests of stalls, deadlocks and slow ranks share. They run tests/jobs/unwell.py."""
 
-from harness import JOBS, TORCHRUN, eventually, unused_port
+from harness import FORKING, JOBS, TORCHRUN, eventually, unused_port
 
 
 def line_of(text):
@@ -9,6 +9,10 @@ def line_of(text):
 
 
 PAUSED, BACKWARD, BARRIER = line_of("time.sleep(0.5)"), line_of("loss.backward()"), line_of("dist.barrier()")
+
+
+def forked(*arguments):
+    return [*FORKING, "unwell.py", *arguments]
 
 
 def unwell(*arguments):

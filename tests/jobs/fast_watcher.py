@@ -1,3 +1,4 @@
+#!/usr/bin/env python
 """ddp-watch with a clock that runs five times as fast, so that no test sleeps through a whole time-out."""
 
 import time

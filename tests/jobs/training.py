@@ -35,12 +35,15 @@ class Descent(torch.optim.Optimizer):
     """Averages the ranks' gradients and steps. Unlike DDP and SGD, it does not load torch's compiler."""
 
     add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+    state_dict = inspect.unwrap(torch.optim.Optimizer.state_dict)
 
     def step(self, average=True):
         for parameter in self.param_groups[0]["params"]:
+            if parameter.grad is None:
+                continue
             if average and dist.is_initialized():
                 dist.all_reduce(parameter.grad.div_(dist.get_world_size()))
-            parameter.data -= RATE * parameter.grad
+            parameter.data -= self.defaults.get("lr", RATE) * parameter.grad
 
 
 def train(each_step=lambda step, rank: None, stock=False):

@@ -30,5 +30,11 @@ def torchrun(script="plain.py", nodes=2, rendezvous=STATIC, watch=f"{WATCH} --")
     return f"{watch} torchrun --nnodes={nodes} {rendezvous} {script}"
 
 
+def forking(script="plain.py", nodes=2, rendezvous=STATIC, watch=f"{WATCH} --"):
+    """torchrun forks its rank, which then need not import torch."""
+    launcher = "python -m torch.distributed.run --start-method=fork --run-path"
+    return f"{watch} {launcher} --nnodes={nodes} {rendezvous} {script}"
+
+
 def changed(result, pattern):
     return re.search(pattern, result.report["attempts"][-1]["fixes"][-1]["change"])[1]

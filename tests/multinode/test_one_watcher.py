@@ -49,13 +49,13 @@ def test_srun_inside_a_script_is_not_taken_for_one_host(box):
 @pytest.mark.torch
 def test_a_quiet_job_is_stopped_only_once_its_steps_end(box):
     box.write("srun", '#!/bin/sh\nexec "$@"')
-    steps = "sgd = torch.optim.SGD(new_model().parameters(), 0.1)\nfor _ in range(100): sgd.step(); time.sleep(0.1)"
+    steps = "import training\ntraining.STEPS = 100\ntrain(lambda *_: time.sleep(0.1))"
     box.write("train.py", job(f"{steps}\nprint('stepped', flush=True); time.sleep(600)"))
     # Loading torch is silent too, and takes long on a busy machine.
     loading = "(until grep -qs Computing $DDP_WATCH_CHANNEL/*; do echo >&2; sleep 1; done) & exec python train.py"
     result = box.watch("./srun", "sh", "-c", loading, options=["--hang-timeout", 6])
     result.assert_not_relaunched("collective-timeout", "no step")
-    assert result.out == "stepped\n"
+    assert result.out.endswith("\nstepped\n")
 
 
 def test_the_same_srun_is_not_doubled(box):

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import job
-from multinode.nodes import FAST_WATCH, WATCH, changed, run_nodes, torchrun
+from multinode.nodes import FAST_WATCH, WATCH, changed, forking, run_nodes, torchrun
 
 pytestmark = pytest.mark.torch
 
@@ -23,7 +23,7 @@ train(fail)
 
 def test_four_nodes_each_find_their_own_interface(box):
     names = ["eno1", "enp5s0", "ib0", "bond0"]
-    results = run_nodes(box, [torchrun(nodes=4)] * 4, DOCKER, " ".join(names))
+    results = run_nodes(box, [forking(nodes=4)] * 4, DOCKER, " ".join(names))
     for result in results:
         result.assert_recovered("wrong-interface", ranks=4)
     assert [changed(result, r"interface (\w+)") for result in results] == names
@@ -57,13 +57,13 @@ def test_every_node_names_the_bug_and_where_it_arose(box):
         assert "hunter2" not in result.said
 
 
-@pytest.mark.parametrize("failing", [0, 1])
-def test_a_node_that_hangs_after_the_join_learns_why(box, failing):
+@pytest.mark.parametrize(("failing", "start"), [(0, torchrun), (1, forking)])
+def test_a_node_that_hangs_after_the_join_learns_why(box, failing, start):
     # gloo notices a dead peer and NCCL may not, so the survivor waits in torch for a key that never comes.
     hang = "dist.distributed_c10d._store_based_barrier(rank, dist.HashStore(), 'x', 2, timedelta(hours=1))"
     body = FAILS_ON_RANK_1.format(before=f"rank == {failing} or {hang}", failure="raise KeyError('labels')")
     box.write("train.py", job("from datetime import timedelta" + body.replace("if rank == 1", f"if rank == {failing}")))
-    for result in run_nodes(box, [torchrun("train.py", watch=f"{FAST_WATCH} --")] * 2):
+    for result in run_nodes(box, [start("train.py", watch=f"{FAST_WATCH} --")] * 2):
         result.assert_not_relaunched("user-error", f"On node{failing}: Rank {failing} raised KeyError")
 
 
@@ -72,7 +72,7 @@ def test_a_checkpoint_on_one_node_keeps_all_from_relaunching(box):
     save = "rank or torch.save({}, '.node0/model.pt'); dist.barrier()"
     failure = "raise RuntimeError('NCCL WARN Error while creating shared memory segment /dev/shm/nccl-x (size 9)')"
     box.write("train.py", job(FAILS_ON_RANK_1.format(before=save, failure=failure)))
-    first, second = run_nodes(box, [torchrun("train.py")] * 2)
+    first, second = run_nodes(box, [forking("train.py")] * 2)
     first.assert_not_relaunched("shm-exhausted", "not relaunching, because the job saved a checkpoint")
     second.assert_not_relaunched("shm-exhausted", "not relaunching, because on node0, the job saved a checkpoint")
 

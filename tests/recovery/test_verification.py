@@ -13,7 +13,8 @@ CARELESS_PARENT = """
 
 
 def careless(box, work):
-    box.write("train.py", job(CARELESS_PARENT.format(port=unused_port(), work=work)))
+    preload = "import torch._dynamo\n" * ("stock" in work)  # Once, and not in each rank.
+    box.write("train.py", preload + job(CARELESS_PARENT.format(port=unused_port(), work=work)))
     return box.watch("python", "train.py")
 
 

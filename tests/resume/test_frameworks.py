@@ -3,14 +3,14 @@
 import shutil
 
 import pytest
-from harness import KILLED, job
+from harness import FORKING, KILLED, job
 from resume.resuming import assert_resumed, starts, two_ranks, weights
 
 pytestmark = pytest.mark.torch
 
 
 def test_hugging_faces_trainer_ends_with_the_weights_of_an_unbroken_run(box):
-    unbroken = box.finish(box.spawn(two_ranks("hf_trainer.py")))
+    unbroken = box.finish(box.spawn([*FORKING, "hf_trainer.py"]))
     shutil.rmtree(box.folder / "out")
     result = box.watch(*two_ranks("hf_trainer.py", 25), options=["--resumable"])
     assert_resumed(result, 20)

@@ -2,28 +2,32 @@
 
 import pytest
 from harness import KILLED
-from multinode.nodes import WATCH, run_nodes, torchrun
+from multinode.nodes import WATCH, forking, run_nodes, torchrun
 from resume.resuming import WITH_CHECKPOINT, assert_resumed
 
 pytestmark = pytest.mark.torch
 RESUMING = f"{WATCH} --resume-args '--resume {{checkpoint}}' --"
 
 
-@pytest.mark.parametrize("arguments", ["--die 8", "--style shards --tear 9"], ids=["rank-0-saves", "one-shard-torn"])
-def test_a_watcher_on_each_node(box, arguments):
-    for result in run_nodes(box, [torchrun(f"saving.py {arguments}", watch=RESUMING)] * 2):
+@pytest.mark.parametrize(
+    ("start", "arguments"),
+    [(torchrun, "--die 8"), (forking, "--style shards --tear 9")],
+    ids=["rank-0-saves", "one-shard-torn"],
+)
+def test_a_watcher_on_each_node(box, start, arguments):
+    for result in run_nodes(box, [start(f"saving.py {arguments}", watch=RESUMING)] * 2):
         assert_resumed(result, 6)
         assert "resumed from out/step-6" in result.said
 
 
 def test_all_nodes_go_back_to_the_checkpoint_before_one_that_is_refused(box):
-    for result in run_nodes(box, [torchrun("saving.py --spoil 6 --die 7", watch=RESUMING)] * 2):
+    for result in run_nodes(box, [forking("saving.py --spoil 6 --die 7", watch=RESUMING)] * 2):
         assert_resumed(result, 3)
 
 
 def test_a_checkpoint_that_one_node_cannot_see_keeps_all_from_resuming(box):
     (box.folder / "out").mkdir()
-    line = torchrun("saving.py --die 8", watch=RESUMING)
+    line = forking("saving.py --die 8", watch=RESUMING)
     for result in run_nodes(box, [line, f"mount -t tmpfs none out; {line}"]):
         result.assert_not_relaunched(KILLED, "the nodes cannot all see the same checkpoint")
 

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import KILLED, job
+from harness import FORKING, KILLED, job
 from resume.resuming import WITH_CHECKPOINT, assert_resumed, starts, two_ranks, weights
 
 pytestmark = pytest.mark.torch
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.torch
 
 @pytest.mark.journal("resumed")
 def test_a_resumed_script_ends_with_the_weights_of_an_unbroken_run(box):
-    unbroken = box.finish(box.spawn(two_ranks("saving.py")))
+    unbroken = box.finish(box.spawn([*FORKING, "saving.py"]))
     result = box.watch(*two_ranks("saving.py", "--die", 8), options=WITH_CHECKPOINT)
     assert_resumed(result, 6)
     assert weights(result) == weights(unbroken)
@@ -45,7 +45,7 @@ def test_a_save_that_was_cut_short_is_passed_over(box, style):
 
 @pytest.mark.parametrize("style", ["shards", "dcp"])
 def test_a_checkpoint_that_one_rank_did_not_finish_is_passed_over(box, style):
-    result = box.watch(*two_ranks("saving.py", "--style", style, "--tear", 9), options=WITH_CHECKPOINT)
+    result = box.watch(*FORKING, "saving.py", "--style", style, "--tear", 9, options=WITH_CHECKPOINT)
     assert_resumed(result, 6)
     assert "out/step-9 was not completed" in result.said and "resumed from out/step-6;" in result.said
 
@@ -84,7 +84,7 @@ def test_a_cache_of_samples_and_bare_weights_are_not_taken_for_the_checkpoint(bo
 def test_the_checkpoint_is_the_latest_that_holds_all_that_a_resume_needs(box, saves, expected):
     body = f"""
         model = new_model()
-        optimizer = torch.optim.SGD(model.parameters())
+        optimizer = Descent(model.parameters(), {{}})
         full = optimizer.state_dict()
         for step in range(1, 31):
             model(torch.ones(3)).sum().backward()

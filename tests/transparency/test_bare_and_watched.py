@@ -80,6 +80,7 @@ def test_a_healthy_program_does_the_same_when_watched(box, tmp_path_factory, nam
         bare, _ = observe(other, name, other.spawn)
     assert bare["code"] == 0, f"the program itself is broken:\n{bare['stderr']}"
 
+    box.forks = False  # What the program inherits must come from a real start.
     watched, report = observe(box, name, lambda command, **popen: box.start(*command, **popen))
 
     assert {**watched, "attempts": len(report["attempts"])} == {**bare, "attempts": 1}

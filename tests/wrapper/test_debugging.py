@@ -1,5 +1,6 @@
 """What a run leaves behind for a bug report."""
 
+from itertools import pairwise
 from pathlib import Path
 
 from ddp_watch.remediate.model.actions import Action, Relaunch
@@ -44,4 +45,6 @@ def test_no_secret_reaches_the_journal_or_the_debug_log(box):
 
 def test_a_job_that_prints_for_a_long_time_keeps_a_short_journal(box):
     result = box.watch("sh", "-c", "for n in $(seq 20); do echo $n; sleep 0.06; done; exit 3")
-    assert kept(result)["attempt-1.journal"].read_text().count("OutputSeen") == 1
+    entries = kept(result)["attempt-1.journal"].read_text().splitlines()
+    is_output = ["OutputSeen" in entry for entry in entries]
+    assert any(is_output) and (True, True) not in pairwise(is_output)

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import psutil
 import pytest
 from batch.samples import OUT_OF_MEMORY
-from hangs.unwell import BACKWARD, PAUSED, unwell
+from hangs.unwell import BACKWARD, PAUSED, forked
 from harness import eventually, job, on_url
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -37,7 +37,7 @@ def statuses(box, *flags):
 
 @pytest.mark.torch
 def test_the_status_and_the_metrics_show_each_rank_while_the_job_runs(box):
-    watcher = box.start(*unwell("pause"), options=["--metrics", "job.prom"])
+    watcher = box.start(*forked("pause"), options=["--metrics", "job.prom"])
     eventually(lambda: [rank["steps"] for run in statuses(box) for rank in run["ranks"]] == [20, 20])
     (run,) = statuses(box, "--stacks")
     assert (run["attempt"], run["pid"], run["checkpoint"]) == (1, watcher.pid, None)

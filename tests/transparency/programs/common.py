@@ -8,8 +8,8 @@ import time
 from datetime import timedelta
 
 import torch
-import torch._dynamo  # The optimizers import this; here it is paid for once, before any fork.
 import torch.distributed as dist
+from training import Descent
 
 FORK = multiprocessing.get_context("fork")
 
@@ -29,18 +29,19 @@ def network():
     return torch.nn.Linear(4, 1)
 
 
-def train(steps=3, lr=0.1, model=None):
+def train(steps=3, lr=0.1, model=None, stock=False):
+    """With `stock`, it uses torch's SGD, whose first use takes as long as the import of torch."""
     model = network() if model is None else model
-    optimizer = torch.optim.SGD(model.parameters(), lr=lr)
+    optimizer = torch.optim.SGD(model.parameters(), lr) if stock else Descent(model.parameters(), {"lr": lr})
     inputs = torch.eye(4)
     for _ in range(steps):
-        optimizer.zero_grad()
+        model.zero_grad()
         loss = (model(inputs) - 1).square().mean()
         loss.backward()
         if dist.is_initialized():
             for parameter in model.parameters():
                 dist.all_reduce(parameter.grad)
-        optimizer.step()
+        optimizer.step() if stock else optimizer.step(average=False)
     return round(loss.item(), 5)
 
 

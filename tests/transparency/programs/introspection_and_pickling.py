@@ -20,7 +20,7 @@ print(inspect.isclass(dist.TCPStore), dist.TCPStore.__module__, type(torch.__loa
 join()
 model = DistributedDataParallel(network())
 optimizer = torch.optim.Adam(model.parameters())
-print(train(model=model), sorted(vars(optimizer)), sorted(vars(model.module)))
+print(train(model=model, stock=True), sorted(vars(optimizer)), sorted(vars(model.module)))
 torch.save(copy.deepcopy(model).module, "whole.pt")
 torch.save(copy.deepcopy(optimizer).state_dict(), "optimizer.pt")
 watch = weakref.ref(model)

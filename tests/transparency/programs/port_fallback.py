@@ -21,5 +21,5 @@ with socket.create_server(("127.0.0.1", 0)) as dashboard:
     model = network()
     torch.nn.parallel.DistributedDataParallel(model, check_reduction=True)
     model.register_forward_hook(lambda *_: warnings.warn("from a hook", stacklevel=2))
-    print(train(1, model=model))
+    print(train(1, model=model, stock=True))
 dist.destroy_process_group()

@@ -11,7 +11,7 @@ got = []
 for number in (signal.SIGUSR1, signal.SIGURG, signal.SIGALRM):
     signal.signal(number, lambda number, _: got.append(signal.Signals(number).name))
 join()
-print(train())
+print(train(stock=True))
 for send in (lambda: os.killpg(0, signal.SIGUSR1), lambda: signal.raise_signal(signal.SIGURG)):
     send()
     time.sleep(0.7)

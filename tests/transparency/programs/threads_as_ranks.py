@@ -25,7 +25,7 @@ def trainer():
     uploader = threading.Thread(target=upload_metrics, name="uploader")
     uploader.start()
     uploader.join()
-    print(train(), sorted(thread.name for thread in threading.enumerate()))
+    print(train(stock=True), sorted(thread.name for thread in threading.enumerate()))
     dist.destroy_process_group()
 
 

@@ -26,7 +26,7 @@ def summed(values):
 
 with torch.no_grad():
     print(summed(inputs).tolist())
-print(train(model=model))
+print(train(model=model, stock=True))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 torch.compile(optimizer.step, backend="eager")()
 print(dict(torch._dynamo.utils.counters["stats"]))
