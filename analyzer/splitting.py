@@ -9,7 +9,8 @@ from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.parsing.job_facts import JobFacts, read_job_facts
 from ddp_watch.analyzer.reading.decoding import Transcoder
 from ddp_watch.analyzer.reading.excerpts import Excerpt
-from ddp_watch.analyzer.stream import Analyzer
+from ddp_watch.analyzer.stages import Stages
+from ddp_watch.analyzer.stream import Analyzer, finish_in_stages
 
 _MAX_HELD_BYTES = 16 << 20
 _MAX_RUNS = 200
@@ -23,7 +24,7 @@ class Run(NamedTuple):
 
 def diagnose_runs(
     chunks: Iterable[bytes], rule_folders: Sequence[Path], modified: datetime
-) -> tuple[Diagnosis, list[Run]]:
+) -> Stages[tuple[Diagnosis, list[Run]]]:
     """Returns the diagnosis of the log, and its runs in their order. `modified` dates stamps that have no year."""
     analyzer, held, size = Analyzer(rule_folders), [], 0
     for chunk in chunks:
@@ -31,7 +32,9 @@ def diagnose_runs(
         size += len(chunk)
         if size <= _MAX_HELD_BYTES:
             held.append(chunk)
-    diagnosis = analyzer.finish()
+    yield
+    diagnosis = yield from finish_in_stages(analyzer)
+    yield
     found = [(analyzer.excerpts(), 1, diagnosis)]
     if "runs" in diagnosis.details:
         found = list(_last_to_first(analyzer, held if size <= _MAX_HELD_BYTES else None, rule_folders))[::-1]

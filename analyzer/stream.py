@@ -9,13 +9,17 @@ from ddp_watch.analyzer.diagnosing.advice import advise
 from ddp_watch.analyzer.diagnosing.catalog import load_catalog
 from ddp_watch.analyzer.diagnosing.explain import explain
 from ddp_watch.analyzer.diagnosing.facts import JobEnvironment, validated
-from ddp_watch.analyzer.diagnosing.matching import Observations, observe
+from ddp_watch.analyzer.diagnosing.healthy import is_harmless, telling_lines
+from ddp_watch.analyzer.diagnosing.matching import Observations, observe, observe_parsed
 from ddp_watch.analyzer.diagnosing.root_cause import find_root_cause
 from ddp_watch.analyzer.diagnosing.runs import between, find_last_run, with_earlier_runs
 from ddp_watch.analyzer.diagnosis import Diagnosis
+from ddp_watch.analyzer.parsing.parsed_excerpt import ParsedExcerpt
 from ddp_watch.analyzer.reading.decoding import Transcoder
 from ddp_watch.analyzer.reading.excerpts import Excerpt, ExcerptCollector
 from ddp_watch.analyzer.reading.unpacking import read_log
+from ddp_watch.analyzer.stages import Stages, run_alone
+from ddp_watch.signatures import causes
 
 
 class Analyzer:
@@ -39,19 +43,37 @@ class Analyzer:
         wrote beside the log, and which are never evidence. Nothing is concluded from the end of a log that
         `is_growing`, or from that of a job that exited with 0.
         """
+        return run_alone(self._finishing(exit_code, command, remarks, is_growing))
 
-        def diagnose(seen: Observations) -> Diagnosis:
-            return explain(find_root_cause(seen, is_growing=is_growing), seen, self._catalog, command, remarks)
+    def _finishing(
+        self, exit_code: int | None, command: Sequence[str], remarks: str, is_growing: bool
+    ) -> Stages[Diagnosis]:
+        def observing(part: Sequence[Excerpt]) -> Stages[Observations]:
+            yield
+            parsed = [ParsedExcerpt(excerpt) for excerpt in part]
+            yield
+            return observe_parsed(parsed, self._catalog, exit_code)
+
+        def diagnosing(seen: Observations) -> Stages[Diagnosis]:
+            yield
+            failures = find_root_cause(seen, is_growing=is_growing)
+            yield
+            return explain(failures, seen, self._catalog, command, remarks)
 
         def diagnose_part(part: Sequence[Excerpt]) -> Diagnosis:
-            return diagnose(observe(part, self._catalog, None))
+            return run_alone(diagnosing(observe(part, self._catalog, None)))
 
-        excerpts = self.excerpts()
-        seen = observe(excerpts, self._catalog, exit_code)
+        kept = self._collector.kept(self._transcoder.held_back())
+        excerpts, is_saved = kept.excerpts, exit_code is None and not is_growing
+        if is_saved and (lines := telling_lines(kept, self._catalog.finder)):
+            seen = yield from observing(lines)
+            if is_harmless(seen) and (diagnosis := (yield from diagnosing(seen))).cause == causes.NONE:
+                return diagnosis
+        seen = yield from observing(excerpts)
         # Whoever knows the exit code or follows the log has seen where the run began.
-        if exit_code is None and not is_growing and (last := find_last_run(excerpts, seen, diagnose_part)):
+        if is_saved and (last := find_last_run(excerpts, seen, diagnose_part)):
             return with_earlier_runs(last, excerpts, diagnose_part)
-        return diagnose(seen)
+        return (yield from diagnosing(seen))
 
     def last_run(self, before: int | None = None) -> tuple[list[Excerpt], int, Diagnosis]:
         """Returns the excerpts, first line and diagnosis of the last run, or of the last one before a line."""
@@ -73,6 +95,11 @@ class Analyzer:
     def excerpts(self) -> list[Excerpt]:
         """Returns what is kept of the log so far: its start, its end, and what surrounds its anchors."""
         return self._collector.excerpts(self._transcoder.held_back())
+
+
+def finish_in_stages(analyzer: Analyzer) -> Stages[Diagnosis]:
+    """Does what `finish` does for a saved log."""
+    return analyzer._finishing(None, (), "", is_growing=False)
 
 
 def with_advice(diagnosis: Diagnosis, command: Sequence[str], rule_folders: Sequence[Path] = ()) -> Diagnosis:

@@ -3,12 +3,9 @@
 import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 
+from ddp_watch.signatures.compiling import compiled
 from ddp_watch.signatures.phrases import may_match
-
-if TYPE_CHECKING:
-    import regex
 
 # What the analyzer supplies beside a rule's own captures. docs/rules.md describes each.
 KNOWN_VALUES = frozenset(
@@ -37,14 +34,6 @@ def fill(template: str, values: Mapping[str, str]) -> str | None:
     if any(match[1] not in values and match[2] is None for match in _PLACEHOLDER.finditer(template)):
         return None
     return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[2]), template)
-
-
-@cache
-def compiled(pattern: str) -> "regex.Pattern[str]":
-    """Compiles one of a rule's patterns. Unlike those of `re`, these can be given a time limit."""
-    import regex  # Slow to import, and many logs match no rule.
-
-    return regex.compile(pattern)
 
 
 @cache

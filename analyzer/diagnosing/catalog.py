@@ -14,6 +14,11 @@ from ddp_watch.signatures.records import Rule, RuleSet
 
 # These keep the failures that no rule describes, and those whose own anchor a wrap or a colour code has split.
 _FAILURE_ANCHORS = ("Traceback (most", "Error", "Exception", "NCCL WARN", "terminate called")
+# The anchors of failures, exits and reruns that the analyzer reads by itself, with or without a rule.
+SIGNS_OF_TROUBLE = frozenset(
+    anchor.encode()
+    for anchor in (*_FAILURE_ANCHORS, *exits.ANCHORS, exits.TORCHRUN_ROOT_CAUSE, *NAN_ANCHORS, NOHUP, *RELAUNCH_ANCHORS)
+)
 
 
 class Catalog:
@@ -25,9 +30,7 @@ class Catalog:
         for rule in rule_set.rules:
             for anchor in rule.anchors:
                 self._by_anchor.setdefault(anchor, []).append(rule)
-        anchors = (*self._by_anchor, *_FAILURE_ANCHORS, *exits.ANCHORS, *facts.ANCHORS, *NAN_ANCHORS, NOHUP)
-        anchors += (*RELAUNCH_ANCHORS, exits.TORCHRUN_ROOT_CAUSE)
-        self.finder = make_finder([anchor.encode() for anchor in anchors])
+        self.finder = make_finder([*SIGNS_OF_TROUBLE, *map(str.encode, (*self._by_anchor, *facts.ANCHORS))])
 
     def anchors_in(self, text: str) -> set[str]:
         return {anchor.decode() for anchor in self.finder.present(text.encode())}

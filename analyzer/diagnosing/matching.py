@@ -14,16 +14,16 @@ from ddp_watch.analyzer.parsing.parsed_excerpt import NEAR_CHARACTERS, ParsedExc
 from ddp_watch.analyzer.parsing.segments import AFTER_THE_LOG, Segment
 from ddp_watch.analyzer.parsing.tracebacks import Raised, read_exceptions
 from ddp_watch.analyzer.reading.excerpts import Excerpt
+from ddp_watch.signatures.compiling import compiled
 from ddp_watch.signatures.phrases import may_match
 from ddp_watch.signatures.records import Rule
-from ddp_watch.signatures.templates import compiled
 
 if TYPE_CHECKING:
     import regex
 
 PATTERN_SECONDS = 0.25
-_BEFORE_ANCHOR = 300
-_AFTER_ANCHOR = 1000
+BEFORE_ANCHOR = 300
+AFTER_ANCHOR = 1000
 _MATCHES_AT_EACH_END = 24
 
 _Match: TypeAlias = "re.Match[str] | regex.Match[str]"
@@ -46,7 +46,7 @@ class Finding(Struct, frozen=True, eq=False):
 
 
 class Observations(Struct):
-    """All that was read from one log, each list in the log's order."""
+    """All that was read from one log, each list in the log's order. `used_context` means by `near` or `not_near`."""
 
     exit_code: int | None
     excerpts: list[ParsedExcerpt] = field(default_factory=list)
@@ -54,13 +54,17 @@ class Observations(Struct):
     exceptions: list[Raised] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
     anchors: set[str] = field(default_factory=set)
+    used_context: bool = False
 
 
 def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None) -> Observations:
+    return observe_parsed([ParsedExcerpt(excerpt) for excerpt in excerpts], catalog, exit_code)
+
+
+def observe_parsed(excerpts: Sequence[ParsedExcerpt], catalog: Catalog, exit_code: int | None) -> Observations:
     seen = Observations(exit_code)
     too_slow: set[str] = set()
-    for excerpt in excerpts:
-        parsed = ParsedExcerpt(excerpt)
+    for parsed in excerpts:
         anchors = catalog.anchors_in(parsed.text)
         exceptions = read_exceptions(parsed)
         owners = {segment.order: raised for raised in exceptions for segment in raised.segments}
@@ -68,7 +72,7 @@ def observe(excerpts: Sequence[Excerpt], catalog: Catalog, exit_code: int | None
             if rule.id in too_slow:
                 continue
             try:
-                seen.findings += _match_text(rule, parsed, anchors, owners)
+                seen.findings += _match_text(rule, parsed, anchors, owners, seen)
             except TimeoutError:
                 too_slow.add(rule.id)
         seen.excerpts.append(parsed)
@@ -114,14 +118,14 @@ def _matches(rule: Rule, text: str, places: list[int]) -> list[_Match]:
         return [match for start, end in spans for match in _any_of(rule.anchors).finditer(text, start, end)]
     return [
         match
-        for start, end in windows(places, _BEFORE_ANCHOR, _AFTER_ANCHOR)
+        for start, end in windows(places, BEFORE_ANCHOR, AFTER_ANCHOR)
         if may_match(rule.pattern, text[start:end])
         for match in compiled(rule.pattern).finditer(text, start, end, concurrent=False, timeout=PATTERN_SECONDS)
     ]
 
 
 def _match_text(
-    rule: Rule, parsed: ParsedExcerpt, anchors: set[str], owners: Mapping[tuple[int, int], Raised]
+    rule: Rule, parsed: ParsedExcerpt, anchors: set[str], owners: Mapping[tuple[int, int], Raised], seen: Observations
 ) -> Iterator[Finding]:
     matches = _matches(rule, parsed.text, parsed.places(anchors.intersection(rule.anchors)))
     del matches[_MATCHES_AT_EACH_END:-_MATCHES_AT_EACH_END]
@@ -132,6 +136,7 @@ def _match_text(
             continue
         if rule.raised_by and not (raised and raised.frames and _search(rule.raised_by, raised.frames[-1].source)):
             continue
+        seen.used_context |= bool(rule.near or rule.not_near)
         context = _context(rule, parsed.around(segment, column)) if rule.near or rule.not_near else {}
         if context is not None:
             yield Finding(rule, segment, column, len(match[0]), rule.values | context | _captures(match), raised)

@@ -3,7 +3,8 @@
 import codecs
 import json
 import re
-from itertools import accumulate, count, islice, pairwise
+from itertools import accumulate, compress, count, islice, pairwise
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -32,6 +33,8 @@ _NEW_MESSAGE = compile_late(
 _USUAL_WIDTHS = frozenset({60, 72, 79, 80, 100, 119, 120, 132, 160})
 _MIN_WRAP_WIDTH = 40
 _LONG_WORD = 16
+_WHOLE_ENDINGS = ("│", "╮", "╯", "it/s]", "s/it]")  # A box's lines, and a progress bar's, all have one width.
+_TEXT = attrgetter("text")
 _PLAIN_BYTES = bytes([9, 10, 13, *range(32, 127)]).translate(None, b"&\\#^")
 
 
@@ -112,11 +115,14 @@ def _without_digits(text: str) -> bytes:
 
 
 def _wrap_width(lines: list[Line]) -> int | None:
-    widths = [len(line.text) for line in lines]
+    widths = list(map(len, map(_TEXT, lines)))
     width = max(widths, default=0)
     if width not in _USUAL_WIDTHS and widths.count(width) < 2:
         return None
-    full = [(lines[index].text, lines[index + 1].text) for index, one in enumerate(widths[:-1]) if one == width]
+    is_full = map(width.__eq__, widths)
+    full = [(line.text, following.text) for line, following in compress(pairwise(lines), is_full)]
+    if all(text.endswith(_WHOLE_ENDINGS) for text, _ in full):
+        return None
     if width not in _USUAL_WIDTHS and (width < _MIN_WRAP_WIDTH or not _shows_a_wrap(full)):
         return None
     # Text that was wrapped between words fills a line only by chance, and must be joined with a space.
@@ -158,7 +164,7 @@ def _unwrapped(lines: list[Line]) -> list[Line]:
 
 
 def _continues(previous: str, text: str) -> bool:
-    if previous.endswith(("│", "╮", "╯")) or text[:5] == previous[:5] or _NEW_MESSAGE.match(text):
+    if previous.endswith(_WHOLE_ENDINGS) or text[:5] == previous[:5] or _NEW_MESSAGE.match(text):
         return False
     # The rest of a wrapped line can look like a short label, such as `3: `, by chance.
     prefix = text[: prefix_length(text)]

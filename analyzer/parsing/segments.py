@@ -57,6 +57,8 @@ _BREAK = compile_late(
 _MAY_BREAK = compile_late(
     r'File "|Error|Exception|Traceback|\]:|\[[WEF]|WARN|ERROR|minate(?<=terminate)|: (?<=error: )'
 )
+# The commonest line that `_MAY_BREAK` finds, and one in which `_BREAK` cannot match.
+_LONE_FRAME = compile_late(r'File "[\w./\\-]{1,500}", line \d{1,9}, in [a-z_<][\w<>]*')
 _CODE = compile_late(
     r"(?:raise|assert|return|if|elif|with|for|while|yield|await|except|import|from) "
     r"|[\w.\[\], *]{1,100} [-+*/]?= |[\w.]{1,100}\((?!\): )|[~^]+(?: |$)"
@@ -80,6 +82,7 @@ _RAISE = compile_late(
 )
 _BETWEEN_LITERALS = compile_late(r"""(["']) \1""")
 _NO_WRITER = ((), None)
+_CONTINUED_LINES = 20
 _ALIKE_KEPT = 4
 _VARYING = "0 █▏▎▍▌▋▊▉".encode()  # The digits, their padding, and the filling of a progress bar.
 _LONG_RUN = compile_late(b"\x01{%d,}" % (2 * _ALIKE_KEPT))
@@ -129,7 +132,8 @@ class _Body:
         is_listing = not self.closes_a_box and _LISTING.match(text.lstrip())
         self.is_dropped = bool(is_listing or not stripped or _RECAP.match(text))
         self.is_single_spaced = "  " not in stripped and stripped.isprintable()
-        self.cuts = tuple(_cuts(stripped)) if _MAY_BREAK.search(stripped) else ()
+        may_break = _MAY_BREAK.search(stripped) and not _LONE_FRAME.fullmatch(stripped)
+        self.cuts = tuple(_cuts(stripped)) if may_break else ()
         self.kind = None if self.cuts else _whole_kind(stripped if self.is_single_spaced else " ".join(text.split()))
         self.is_plain = self.kind in ("text", "record") and not (self.is_dropped or self.needs_rewriting)
 
@@ -162,7 +166,8 @@ def _whole_kind(text: str) -> Kind | None:
 def _read_shape(shape: bytes) -> tuple[int, bool, _Body]:
     """Returns the length of a line's prefix, whether that names a writer, and the rest."""
     text = shape.decode()
-    start = prefix_length(text)
+    if not (start := prefix_length(text)):
+        return 0, False, _Body(text)
     return start, _WRITERS[text[:start]] != _NO_WRITER, _BODIES[text[start:]]
 
 
@@ -176,6 +181,7 @@ class Segmenter:
         self.segments: list[Segment] = []
         # For each writer whose last line was a frame, that frame and its column.
         self._open_frames: dict[tuple[str, ...], tuple[Segment, int]] = {}
+        self._continued = 0  # How many messages in a row have taken their writer from the one before.
 
     def add_all(self, lines: Sequence[Line], shapes: Sequence[bytes]) -> None:
         segments, open_frames = self.segments, self._open_frames
@@ -205,6 +211,8 @@ class Segmenter:
         else:
             if kind == "text" and segments and segments[-1].writer is not labels and self._continues_last(labels):
                 labels, rank = segments[-1].writer, segments[-1].rank
+            else:
+                self._continued = 0
             text = body.strip() if known.is_single_spaced else " ".join(body.split())
             segments.append(Segment(line, (line.offset, len(segments)), kind, text, labels, rank, True))
         if segments and (last := segments[-1]).kind == "frame" and last.line is line:
@@ -271,12 +279,16 @@ class Segmenter:
         kind = _KINDS[start.lastgroup] if start else plain
         if kind == "text" and self.segments and self._continues_last(labels):
             labels, rank = self.segments[-1].writer, self.segments[-1].rank
+        else:
+            self._continued = 0
         self.segments.append(Segment(line, order, kind, text, labels, rank, starts_line))
 
     def _continues_last(self, labels: tuple[str, ...]) -> bool:
-        # C++ labels only the first line of a message with its rank.
+        # C++ labels only the first line of a message with its rank. The program's own output soon follows it.
         last = self.segments[-1]
-        return len(labels) < len(last.writer) and last.writer[: len(labels)] == labels
+        self._continued += 1
+        is_inside = len(labels) < len(last.writer) and last.writer[: len(labels)] == labels
+        return is_inside and self._continued <= _CONTINUED_LINES
 
 
 def _rewritten(body: str) -> str:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # Training logs shrink 5 to 50 times, and gzip shrinks even one repeated line less than this.
 MAX_EXPANSION = 1000
 _ALWAYS_ALLOWED_BYTES = 256 << 20
-_READ_BYTES = 256 * 1024
+READ_BYTES = 256 * 1024
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _COMPRESSIONS = {
     b"\x1f\x8b": "gzip",
@@ -139,7 +139,7 @@ def _chunks(
 ) -> Iterator[bytes]:
     with _reporting_damage(name):
         stream = _decompressed(stream, limit) if limit else stream
-        chunks: Iterator[bytes] = iter(lambda: stream.read(_READ_BYTES), b"")
+        chunks: Iterator[bytes] = iter(lambda: stream.read(READ_BYTES), b"")
         if stream.head.startswith(b"\0"):
             chunks = text_chunks(chunks, name)
         elif is_binary(stream.head) and not (takes_dump and is_dump(stream.head)):

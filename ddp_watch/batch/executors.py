@@ -42,7 +42,7 @@ def make_batches(logs: Sequence[LogInput]) -> list[Batch]:
 
 
 def in_this_process(batches: Sequence[Batch], settings: TriageSettings) -> Results:
-    return (([log], diagnose_batch([log], settings)) for batch in batches for log in batch)
+    return ((batch, diagnose_batch(batch, settings)) for batch in batches)
 
 
 @contextlib.contextmanager

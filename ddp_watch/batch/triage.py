@@ -43,7 +43,8 @@ def run_triage(
             if scheduler
             else executors.on_cores(batches, settings, cores)
         )
-        results = itertools.chain(stack.enter_context(executor), executors.in_this_process([pipes], settings))
+        alone = [[pipe] for pipe in pipes]
+        results = itertools.chain(stack.enter_context(executor), executors.in_this_process(alone, settings))
         advance = stack.enter_context(_progress(sum(map(_weight, wanted)) if bar else 0))
         done: dict[LogInput, Outcome] = {}
         for log in logs:

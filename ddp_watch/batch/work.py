@@ -14,17 +14,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from ddp_watch.analyzer import stream
+from ddp_watch.analyzer.diagnosing.catalog import load_catalog
 from ddp_watch.analyzer.reading.decoding import BinaryLogError, UnreadableLogError
 from ddp_watch.analyzer.reading.dumps import is_dump, read_dump, split_name
-from ddp_watch.analyzer.reading.unpacking import Entry, ExpansionError, read_entries, read_log
+from ddp_watch.analyzer.reading.unpacking import READ_BYTES, Entry, ExpansionError, read_entries, read_log
 from ddp_watch.analyzer.redact import redact
-from ddp_watch.analyzer.stream import Analyzer, with_advice
+from ddp_watch.analyzer.stages import Stages, run_alone, run_together
+from ddp_watch.analyzer.stream import Analyzer, finish_in_stages, with_advice
 from ddp_watch.batch.inputs import STANDARD_INPUT, LogInput, Selection, is_url, rank_of
 from ddp_watch.signatures import loader
 
 # Dumps and runs are imported where they are needed, which one log's start-up need not wait for.
 if TYPE_CHECKING:
     from ddp_watch.analyzer.diagnosing.recordings import Recording
+
+_LOGS_TOGETHER = 50
 
 
 @dataclass(frozen=True)
@@ -80,24 +84,26 @@ def results_of(log: LogInput, outcome: Outcome) -> Iterator[LogResult]:
 
 
 def diagnose_batch(logs: Sequence[LogInput], settings: TriageSettings) -> list[Outcome]:
-    return [_diagnose(log, settings) for log in logs]
+    load_catalog(settings.rules)  # A bad rule file must end the run, and not be reported as one log's problem.
+    outcomes = [Outcome() for _ in logs]
+    work = [_diagnose(log, settings, outcome) for log, outcome in zip(logs, outcomes, strict=True)]
+    for start in range(0, len(work), _LOGS_TOGETHER):
+        run_together(work[start : start + _LOGS_TOGETHER])
+    return outcomes
 
 
-def _diagnose(log: LogInput, settings: TriageSettings) -> Outcome:
-    outcome = Outcome()
-    Analyzer(settings.rules)  # A bad rule file must end the run, and not be reported as one log's problem.
+def _diagnose(log: LogInput, settings: TriageSettings, outcome: Outcome) -> Stages[None]:
     try:
         if log.parts and rank_of(log.parts[0].location) is not None:
             diagnosis, runs = _diagnose_ranks(log, settings)
             outcome.logs.append(("", _as_json(diagnosis, log.modified), runs))
         else:
-            _diagnose_entries(log, settings, outcome)
+            yield from _diagnose_entries(log, settings, outcome)
     except UnreadableLogError as error:
         outcome.problems.append(str(error))
     except Exception as error:  # One input, whatever is wrong with it or its file system, must not end the rest.
         outcome.problems.append(redact(f"{log.path}: {getattr(error, 'strerror', None) or repr(error)}"))
         outcome.is_final = False
-    return outcome
 
 
 @contextlib.contextmanager
@@ -125,7 +131,7 @@ def _entries(log: LogInput, settings: TriageSettings) -> Iterator[tuple[str, Ent
                     yield f"{name}::{entry.member}" if entry.member else name, entry
 
 
-def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome) -> None:
+def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome) -> Stages[None]:
     recordings: dict[str, list[Recording]] = {}
     for name, entry in _entries(log, settings):
         try:
@@ -138,7 +144,10 @@ def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome)
                 recordings.setdefault((split_name(entry.member) or (entry.member,))[0], []).append(recording)
             else:
                 modified = entry.modified or log.modified
-                fields, runs = _analyse(chunks, settings, modified)
+                stages = _analyse(chunks, settings, modified)
+                # A long log, or an archive that is held open, could take much memory while it waits for the others.
+                is_small = len(first) < READ_BYTES and not entry.member and not log.parts
+                fields, runs = (yield from stages) if is_small else run_alone(stages)
                 outcome.logs.append((entry.member, _as_json(fields, modified), runs))
         except ExpansionError:
             raise
@@ -155,17 +164,20 @@ def _diagnose_entries(log: LogInput, settings: TriageSettings, outcome: Outcome)
 
 def _analyse(
     chunks: Iterable[bytes], settings: TriageSettings, modified: float | None
-) -> tuple[dict[str, Any], str | None]:
+) -> Stages[tuple[dict[str, Any], str | None]]:
     """Returns a log's diagnosis, and its runs as JSON if they are asked for."""
     if not settings.with_runs:
         analyzer = Analyzer(settings.rules)
         for chunk in chunks:
             analyzer.feed(chunk)
-        return analyzer.finish().to_dict(), None
+        yield
+        diagnosis = yield from finish_in_stages(analyzer)
+        yield
+        return diagnosis.to_dict(), None
     from ddp_watch.analyzer.splitting import diagnose_runs
 
     written = _time(modified) or datetime.now(timezone.utc)
-    diagnosis, runs = diagnose_runs(chunks, settings.rules, written.replace(tzinfo=None))
+    diagnosis, runs = yield from diagnose_runs(chunks, settings.rules, written.replace(tzinfo=None))
     listed = [{**run.facts, "diagnosis": run.diagnosis.to_dict()} if runs[1:] else run.facts for run in runs]
     return diagnosis.to_dict(), json.dumps(listed)
 
@@ -187,7 +199,7 @@ def _diagnose_ranks(log: LogInput, settings: TriageSettings) -> tuple[dict[str, 
             line += 1
             yield b"\n"
 
-    diagnosis, runs = _analyse(chunks(), settings, log.modified)
+    diagnosis, runs = run_alone(_analyse(chunks(), settings, log.modified))
     for item in diagnosis["evidence"]:
         index = max(bisect_right(first_lines, item["line"]) - 1, 0)
         item.update(line=item["line"] - first_lines[index] + 1, file=log.parts[index].location[len(log.location) + 1 :])

@@ -1,13 +1,15 @@
 """The cache of rules saves time, and whatever is wrong with it changes no answer."""
 
+import importlib
 import os
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
 from ddp_watch.analyzer.reading.anchors import best_finder
-from ddp_watch.signatures import cache, loader, models, records, rule_files
+from ddp_watch.signatures import cache, compiling, loader, models, records, rule_files
 from ddp_watch.signatures.errors import RuleError
 from ddp_watch.signatures.loader import load_rules
 
@@ -141,3 +143,29 @@ def test_old_entries_are_removed(folder):
     for number in range(cache.MAX_ENTRIES):
         cache.write_entry(f"new-{number}", b"content")
     assert len(list(folder.iterdir())) == cache.MAX_ENTRIES and cache.read_entry("old") is None
+
+
+@pytest.fixture
+def compile_afresh():
+    """Compiles a pattern as a new process would."""
+
+    def compile_afresh(pattern):
+        importlib.reload(compiling)
+        return compiling.compiled(pattern)
+
+    yield compile_afresh
+    importlib.reload(compiling)
+
+
+def test_a_pattern_is_compiled_only_once(compile_afresh, monkeypatch):
+    compile_afresh(r"(?i)port (?P<port>\d+)")
+    monkeypatch.setattr("regex.compile", None)
+    assert compile_afresh(r"(?i)port (?P<port>\d+)").search("PORT 80", timeout=9)["port"] == "80"
+
+
+@pytest.mark.parametrize("content", [b"no table", msgspec.msgpack.encode({"full": b"no pattern"})])
+def test_a_stored_pattern_that_is_unusable_is_compiled_again(compile_afresh, folder, content):
+    compile_afresh("full")
+    (entry,) = folder.iterdir()
+    cache.write_entry(entry.name, content)
+    assert compile_afresh("full").search("is full")

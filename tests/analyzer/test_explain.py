@@ -129,3 +129,16 @@ def srun(host, tasks):
 )
 def test_the_failing_host_is_taken_only_from_a_line_that_shows_it(log, host):
     assert diagnose_bytes(log.encode()).host == host
+
+
+@pytest.mark.parametrize(("lines_between", "rank"), [(2, 3), (40, None)])
+def test_a_ranks_label_reaches_only_the_lines_soon_after_it(lines_between, rank):
+    output = "".join(f"reading {'x' * number}\n" for number in range(lines_between))
+    log = f"[rank3]: starting\n{output}rocBLAS error: Cannot read /opt/TensileLibrary.dat: No such file or directory\n"
+    assert diagnose_bytes(log.encode()).rank == rank
+
+
+def test_progress_bars_of_one_width_are_not_taken_for_wrapped_lines():
+    bars = "".join(f"{step}%|###       | {step}/99 [00:{step}<00:31,  2.81it/s]\n" for step in range(30, 40))
+    (evidence,) = diagnose_bytes(f"{bars}Training completed\n".encode()).evidence
+    assert (evidence.line, evidence.text) == (11, "Training completed")

@@ -76,3 +76,10 @@ def test_phrases_never_rule_out_a_match(pattern, text):
 def test_phrases_rule_out_a_text_that_lacks_them():
     pattern = r"(?P<program>torchrun|deepspeed)(?:\.exe)?: error: \w+|launch\.py failed"
     assert may_match(pattern, "torchrun: error: bad") and not may_match(pattern, "slurmstepd: error: bad")
+
+
+def test_a_lone_frame_holds_no_second_message(cases):
+    lines = [line.strip() for case in cases for line in case.log.splitlines()]
+    lines += [f'File "a/{word}.py", line 1, in x{word}' for word in ("KeyError", "WARNING", "Traceback", "E0101")]
+    frames = list(filter(segments._LONE_FRAME.fullmatch, lines))
+    assert len(frames) > 20 and [frame for frame in frames if list(segments._cuts(frame))] == []
