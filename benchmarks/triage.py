@@ -54,7 +54,7 @@ def run(command: Sequence[str | Path], cores: int, feed: Iterable[bytes] = ()) -
         process = subprocess.Popen(["taskset", "-c", allowed, *command], stdin=subprocess.PIPE, stdout=out)
         assert process.stdin is not None
         peak = [0.0]
-        watcher = threading.Thread(target=watch_memory, args=(process.pid, peak))
+        watcher = threading.Thread(target=watch_memory, args=(process.pid, peak, 0.002 if feed else 0.05))
         watcher.start()
         process.stdin.writelines(feed)
         process.stdin.close()
@@ -70,11 +70,11 @@ def processor_seconds() -> float:
     return times.children_user + times.children_system
 
 
-def watch_memory(pid: int, peak: list[float]) -> None:
+def watch_memory(pid: int, peak: list[float], pause: float) -> None:
     """Records the peak memory of a process or of its largest worker. wait4's figure would include this process."""
     try:
         while True:
-            time.sleep(0.05)
+            time.sleep(pause)
             for one in (pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
                 status = Path(f"/proc/{one}/status").read_text()
                 peak[0] = max(peak[0], int(status.split("VmHWM:")[1].split()[0]) / 1000)
@@ -156,7 +156,8 @@ class Benchmark:
         ours, grep = alternate([triage(log), self._ripgrep(anchors, log)], cores=1, rounds=5)
         assert json.loads(ours.out)["cause"] == causes.GPU_OOM, ours.out
         log.unlink()
-        self._megabytes["1 GB"] = ours.megabytes
+        # These runs are not timed, so their memory is read often enough to catch the short peak at their end.
+        self._megabytes["1 GB"] = run(triage("-"), 1, repeated(training, GB)).megabytes
         self._megabytes["10 GB"] = run(triage("-"), 1, repeated(training, 10 * GB)).megabytes
         self._megabytes["one line of 1 GB"] = run(triage("-"), 1, repeated(training.replace(b"\n", b" "), GB)).megabytes
         ratio = grep.seconds / ours.seconds

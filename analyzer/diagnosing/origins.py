@@ -1,5 +1,6 @@
 """Tells whether an exception points at the program, at a library that it calls, or at the machine."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ddp_watch.analyzer.parsing.tracebacks import Raised
@@ -41,6 +42,11 @@ def origin_of(raised: Raised) -> Origin:
     messages = [member.message[:_MESSAGE_COLUMNS] for member in raised.chain[: raised.chain.index(raised) + 1]]
     frame = raised.frames[-1] if raised.frames else None
     library = frame.package if frame and not _OBEDIENT.search(frame.path) else None
+    return _origin(tuple(messages), library)
+
+
+@lru_cache(maxsize=64)  # Every rank raises the same.
+def _origin(messages: tuple[str, ...], library: str | None) -> Origin:
     if _FILE.search(messages[-1]) and "/.cache/" not in messages[-1]:
         return Origin("file", library)
     if _IMPORT.match(messages[-1]):

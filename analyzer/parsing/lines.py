@@ -9,6 +9,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from ddp_watch.analyzer.parsing.prefixes import prefix_length
+from ddp_watch.analyzer.parsing.shapes import VARYING
 from ddp_watch.analyzer.patterns import compile_late
 from ddp_watch.analyzer.reading.excerpts import Excerpt
 
@@ -33,7 +34,9 @@ _NEW_MESSAGE = compile_late(
 _USUAL_WIDTHS = frozenset({60, 72, 79, 80, 100, 119, 120, 132, 160})
 _MIN_WRAP_WIDTH = 40
 _LONG_WORD = 16
-_WHOLE_ENDINGS = ("│", "╮", "╯", "it/s]", "s/it]")  # A box's lines, and a progress bar's, all have one width.
+_REDRAWS_KEPT = 2
+_BAR_ENDINGS = ("it/s]", "s/it]")
+_WHOLE_ENDINGS = ("│", "╮", "╯", *_BAR_ENDINGS)  # A box's lines, and a progress bar's, all have one width.
 _TEXT = attrgetter("text")
 _PLAIN_BYTES = bytes([9, 10, 13, *range(32, 127)]).translate(None, b"&\\#^")
 
@@ -58,7 +61,7 @@ def read_lines(excerpt: Excerpt) -> list[Line]:
     if ("{" in text and '{"' in text) or ("\\" in text and "\\n" in text):  # One character is found much faster.
         lines = [Line(number, offset, part) for number, offset, line in numbered for part in _unpacked(line) if part]
     elif "\r" in text:
-        lines = [Line(number, offset, part) for number, offset, line in numbered for part in line.split("\r") if part]
+        lines = [Line(number, offset, part) for number, offset, line in numbered for part in _redraws(line) if part]
     else:
         lines = [Line(number, offset, line) for number, offset, line in numbered if line]
     return _unwrapped(lines)
@@ -97,7 +100,17 @@ def _unpacked(saved: str) -> list[str]:
         return _plain(message).splitlines()
     if "\\n" in saved and _ESCAPED_TRACEBACK.search(saved):
         return _BACKSLASHED.sub(lambda match: "\n" if match[1] == "n" else match[1], saved).splitlines()
-    return saved.split("\r")
+    return _redraws(saved)
+
+
+def _redraws(saved: str) -> list[str]:
+    """Splits a line at its carriage returns, and leaves out the middle of a progress bar that is only redrawn."""
+    parts = saved.split("\r")
+    if len(parts) > 2 * _REDRAWS_KEPT + 1 and parts[_REDRAWS_KEPT].endswith(_BAR_ENDINGS):
+        wordings = saved.encode().translate(None, VARYING).split(b"\r")
+        if len(set(wordings[1:-1])) == 1:
+            del parts[_REDRAWS_KEPT:-_REDRAWS_KEPT]
+    return parts
 
 
 def _json_message(saved: str) -> str | None:

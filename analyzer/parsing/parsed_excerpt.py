@@ -3,8 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, chain, groupby
-from operator import attrgetter
+from itertools import accumulate, chain, count, groupby
+from operator import add, attrgetter
 
 from ddp_watch.analyzer.parsing.lines import read_lines
 from ddp_watch.analyzer.parsing.segments import Segment, segment_lines
@@ -14,6 +14,7 @@ from ddp_watch.analyzer.reading.searching import find
 
 NEAR_CHARACTERS = 3000
 _MAX_NEAR_CHARACTERS = 24_000
+_TEXT = attrgetter("text")
 # A line of a C++ stack dump, in c10's form and in the symbolised one.
 _NATIVE_FRAME = compile_late(
     r"frame #\d+: (?:(?!frame #).){0,1500}?\(0x[0-9a-f]+ in [^)]{1,300}\)|#\d+ (?:(?! #\d).){0,1500}? from \S*:\d+"
@@ -32,8 +33,7 @@ class ParsedExcerpt:
         self.by_writer: dict[tuple[str, ...], list[Segment]] = {}
         for writer, run in groupby(self.segments, attrgetter("writer")):
             self.by_writer.setdefault(writer, []).extend(run)
-        groups = self.by_writer.values()
-        self.text = "\n".join(" ".join([segment.text for segment in group]) for group in groups)
+        self.text = "\n".join([" ".join(map(_TEXT, group)) for group in self.by_writer.values()])
         self._places: dict[str, list[int]] = {}
 
     def places(self, phrases: Iterable[str]) -> list[int]:
@@ -94,7 +94,7 @@ class ParsedExcerpt:
 
     @cached_property
     def _as_written(self) -> tuple[str, list[int]]:
-        return " ".join([segment.text for segment in self.segments]), _starts(self.segments)
+        return " ".join(map(_TEXT, self.segments)), _starts(self.segments)
 
 
 def windows(places: Iterable[int], before: int, after: int) -> list[list[int]]:
@@ -109,4 +109,4 @@ def windows(places: Iterable[int], before: int, after: int) -> list[list[int]]:
 
 
 def _starts(segments: list[Segment]) -> list[int]:
-    return [0, *accumulate([len(segment.text) + 1 for segment in segments[:-1]])]
+    return [0, *map(add, accumulate(map(len, map(_TEXT, segments[:-1]))), count(1))]

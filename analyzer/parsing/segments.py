@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ddp_watch.analyzer.parsing.lines import Line
 from ddp_watch.analyzer.parsing.prefixes import labels_in, prefix_length, rank_in
-from ddp_watch.analyzer.parsing.shapes import Memo, shape_of
+from ddp_watch.analyzer.parsing.shapes import VARYING, Memo, shape_of
 from ddp_watch.analyzer.patterns import compile_late
 
 Kind = Literal["header", "frame", "exception", "link", "ignored", "record", "text"]
@@ -84,7 +84,6 @@ _BETWEEN_LITERALS = compile_late(r"""(["']) \1""")
 _NO_WRITER = ((), None)
 _CONTINUED_LINES = 20
 _ALIKE_KEPT = 4
-_VARYING = "0 █▏▎▍▌▋▊▉".encode()  # The digits, their padding, and the filling of a progress bar.
 _LONG_RUN = compile_late(b"\x01{%d,}" % (2 * _ALIKE_KEPT))
 
 
@@ -322,7 +321,7 @@ def segment_lines(lines: list[Line]) -> list[Segment]:
 
 def _middles_of_runs(lines: list[Line], shapes: bytes) -> Iterator[slice]:
     """Yields the middle of each run of progress lines, which adds nothing to the run's ends."""
-    wordings = shapes.translate(None, _VARYING).split(b"\n")
+    wordings = shapes.translate(None, VARYING).split(b"\n")
     is_like_the_next = bytes(map(eq, wordings, wordings[1:]))
     for run in _LONG_RUN.finditer(is_like_the_next):
         text = lines[run.start()].text

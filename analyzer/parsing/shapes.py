@@ -10,6 +10,7 @@ from typing import AnyStr, Generic, TypeVar
 _Value = TypeVar("_Value")
 _TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _BYTES_PER_ENTRY = 400
+VARYING = "0123456789 █▏▎▍▌▋▊▉".encode()  # The digits, their padding, and the filling of a progress bar.
 
 
 def shape_of(text: str) -> bytes:

@@ -85,11 +85,18 @@ def results_of(log: LogInput, outcome: Outcome) -> Iterator[LogResult]:
 
 def diagnose_batch(logs: Sequence[LogInput], settings: TriageSettings) -> list[Outcome]:
     load_catalog(settings.rules)  # A bad rule file must end the run, and not be reported as one log's problem.
+    _keep_freed_memory()
     outcomes = [Outcome() for _ in logs]
     work = [_diagnose(log, settings, outcome) for log, outcome in zip(logs, outcomes, strict=True)]
     for start in range(0, len(work), _LOGS_TOGETHER):
         run_together(work[start : start + _LOGS_TOGETHER])
     return outcomes
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Frees one large block. glibc then reuses the buffers of one log for the next, instead of mapping new pages."""
+    bytes(8 << 20)
 
 
 def _diagnose(log: LogInput, settings: TriageSettings, outcome: Outcome) -> Stages[None]:

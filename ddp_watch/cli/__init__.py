@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _SUBCOMMANDS = ("run", "status", "triage", "tail", "bot", "doctor", "demo", "history", "fixes", "signatures", "hook")
 # Python's default of 700 makes it look for garbage all through the imports, and several times for each log.
-_OBJECTS_PER_COLLECTION = 20_000
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 class _LazyGroup(click.Group):

@@ -83,3 +83,10 @@ def test_a_lone_frame_holds_no_second_message(cases):
     lines += [f'File "a/{word}.py", line 1, in x{word}' for word in ("KeyError", "WARNING", "Traceback", "E0101")]
     frames = list(filter(segments._LONE_FRAME.fullmatch, lines))
     assert len(frames) > 20 and [frame for frame in frames if list(segments._cuts(frame))] == []
+
+
+@pytest.mark.parametrize("place", range(12))
+def test_a_message_between_the_redraws_of_a_bar_is_kept(place):
+    redraws = [f"{step}%|###       | {step}/99 [00:{step}<00:31,  2.81it/s]" for step in range(30, 42)]
+    redraws[place] += "RuntimeError: Address already in use"
+    assert diagnose_bytes("\r".join([*redraws, "\n"]).encode()).cause == "port-in-use"
