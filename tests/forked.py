@@ -7,9 +7,10 @@ import runpy
 import sys
 import tempfile
 import traceback
+from functools import cache
 
 from ddp_watch.analyzer import splitting as splitting
-from ddp_watch.analyzer.diagnosing.catalog import load_catalog
+from ddp_watch.analyzer.stream import diagnose_bytes
 from ddp_watch.batch import answers as answers
 from ddp_watch.cli import main
 from ddp_watch.cli import run as run
@@ -22,10 +23,18 @@ from ddp_watch.store import history as history
 FAST_WATCHER = "./fast_watcher.py"
 
 
+@cache
+def _warm_up():
+    """Loads and compiles here, once, what every fork would otherwise."""
+    remedies()
+    failure = b'Traceback (most recent call last):\n  File "a.py", line 1, in f\nRuntimeError: Address already in use\n'
+    for log in (failure, b"step 1 | loss 0.5\n"):
+        diagnose_bytes(log)
+
+
 def instead_of_exec(command, env):
     """Returns a `preexec_fn` for Popen, which has set up the child's streams, folder and session by then."""
-    load_catalog(())
-    remedies()
+    _warm_up()
 
     def become_ddp_watch():
         code = 1
