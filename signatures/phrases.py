@@ -9,7 +9,8 @@ from typing import TypeAlias
 _Choice: TypeAlias = "list[list[str | _Choice]]"
 
 _TOKEN = re.compile(
-    r"""(?P<letter>\\[^\w\n]|[^\\\[(){|*+?.^$])
+    r"""(?P<word>\w{2,}(?!\s*[*+?{]))
+      | (?P<letter>\\[^\w\n]|[^\\\[(){|*+?.^$])
       | (?P<other>\\[dDwWsSbBAZnrt]|[.^$]|\[\^?(?:\\.|[^\\\[\]])+\])
       | (?P<group>\((?:\?:|\?>|\?P<\w+>|(?![?*])))
       | (?P<opaque_group>\(\?(?:<?[=!]|i:))
@@ -48,13 +49,15 @@ def _needs(pattern: str) -> _Choice:
 
 
 def _read_choice(tokens: Iterator[tuple[str | None, str]]) -> _Choice:
-    """Reads up to the end of a group. An item is a letter, an inner choice, or None if nothing is known of it."""
+    """Reads up to the end of a group. An item is text, an inner choice, or None if nothing is known of it."""
     alternatives: list[list[str | _Choice | None]] = [[]]
     for kind, text in tokens:
         items = alternatives[-1]
         if kind == "end":
             break
-        if kind == "letter":
+        if kind == "word":
+            items.append(text)
+        elif kind == "letter":
             items.append(text[-1])
         elif kind == "bar":
             alternatives.append([])

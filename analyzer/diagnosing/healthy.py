@@ -15,7 +15,7 @@ def telling_lines(kept: Kept, finder: AnchorFinder) -> list[Excerpt] | None:
         return None
     opening = " ".join([line.text for line in read_lines(kept.excerpts[0].part(0, EDGE_BYTES))])
     if not all(anchor in kept.hits for anchor in finder.present(opening.encode())):
-        return None  # A colour code or a wrap has split one.
+        return None  # A colour code or a wrap has split an anchor.
     hits = sorted({hit for own in kept.hits.values() for hit in own})
     last = kept.excerpts[-1]
     parts = [last.part(max(0, len(last.data) - EDGE_BYTES), len(last.data))]

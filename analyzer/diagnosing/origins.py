@@ -60,6 +60,7 @@ def _origin(messages: tuple[str, ...], library: str | None) -> Origin:
     return Origin("library" if library else "program", library)
 
 
+@lru_cache(maxsize=64)
 def advice_for(origin: Origin) -> tuple[Advice, ...]:
     """Returns where to look for an exception that need not be the program's own fault."""
     library = origin.library or "the library"

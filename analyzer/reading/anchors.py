@@ -2,8 +2,10 @@
 
 import contextlib
 import threading
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -28,6 +30,7 @@ class HyperscanFinder:
         import hyperscan
 
         self._anchors = sorted(set(anchors))
+        self._lengths = list(map(len, self._anchors))
         self._first_hits = _database(self._anchors, hyperscan.HS_FLAG_SINGLEMATCH)
         # A database has one scratch space, which two threads must not use at once.
         self._lock = threading.Lock()
@@ -45,22 +48,19 @@ class HyperscanFinder:
     def places(self, block: bytes) -> Mapping[bytes, list[int] | None]:
         import hyperscan
 
-        hits: list[tuple[int, int]] = []
+        starts: defaultdict[int, list[int]] = defaultdict(list)
+        lengths, heard = self._lengths, count(1)
 
         def note_or_stop(index: int, _start: int, end: int, _flags: int, _context: None) -> bool:
-            hits.append((index, end))
-            return len(hits) > _MAX_REPORTED_HITS
+            starts[index].append(end - lengths[index])
+            return next(heard) > _MAX_REPORTED_HITS
 
         try:
             with self._lock:
                 self._all_hits.scan(block, match_event_handler=note_or_stop)
         except hyperscan.ScanTerminated:
             return dict.fromkeys(self.present(block))
-        places: dict[bytes, list[int]] = {}
-        for index, end in hits:
-            anchor = self._anchors[index]
-            places.setdefault(anchor, []).append(end - len(anchor))
-        return places
+        return {self._anchors[index]: own for index, own in starts.items()}
 
 
 def _database(anchors: Sequence[bytes], flags: int) -> Any:
