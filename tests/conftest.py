@@ -27,6 +27,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in waiting)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # The collected tests last until the end, so no later collection need look at them.
+
+
+def pytest_sessionfinish():
+    gc.collect()
+    gc.freeze()  # pytest goes on to collect ten more times.
+
+
 @pytest.fixture
 def sample(request):
     """Returns the inputs that a test is to loop over: all, or with `--sample` a quarter that its name chooses."""

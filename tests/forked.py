@@ -32,13 +32,18 @@ def _warm_up():
         diagnose_bytes(log)
 
 
-def instead_of_exec(command, env):
-    """Returns a `preexec_fn` for Popen, which has set up the child's streams, folder and session by then."""
+def instead_of_exec(command, env, first=None):
+    """Returns a `preexec_fn` for Popen, which has set up the child's streams, folder and session by then.
+
+    `first` is the caller's own `preexec_fn`.
+    """
     _warm_up()
 
     def become_ddp_watch():
         code = 1
         try:
+            if first:
+                first()
             gc.freeze()  # Collecting one of the test's files would close a descriptor that is in use again.
             # pytest's log handlers would write to such a descriptor. They are kept alive, so that they close none.
             _kept, logging.root.handlers = logging.root.handlers, []

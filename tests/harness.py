@@ -103,13 +103,13 @@ class Sandbox:
         merged = {name: str(value) for name, value in {**self.env, **(env or {})}.items() if value is not None}
         command = list(map(str, command))
         if command[0] in ("ddp-watch", forked.FAST_WATCHER) and self.forks:
-            popen.setdefault("preexec_fn", forked.instead_of_exec(command, merged))
+            popen["preexec_fn"] = forked.instead_of_exec(command, merged, popen.get("preexec_fn"))
         process = subprocess.Popen(command, cwd=self.folder, env=merged, start_new_session=True, **popen)
         self._started.append(process)
         return process
 
-    def run(self, *arguments, env=None):
-        return self.finish(self.spawn(["ddp-watch", *arguments], env))
+    def run(self, *arguments, env=None, **popen):
+        return self.finish(self.spawn(["ddp-watch", *arguments], env, **popen))
 
     def start(self, *command, options=(), fast=False, **popen):
         return self.spawn(_watched(command, options, fast), **popen)
@@ -186,10 +186,11 @@ def unused_port():
 
 def eventually(condition, timeout=120):
     """The limit only keeps a broken build from hanging the suite."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, 0.005
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.05)
     return value
 
 

@@ -11,7 +11,8 @@ import zipfile
 from datetime import timedelta
 
 import pytest
-from analyzer.export_forms import (
+from corpus_cases import CASES
+from export_forms import (
     DECOY,
     DOCUMENTS,
     EXPORTS,
@@ -21,7 +22,6 @@ from analyzer.export_forms import (
     notebook_of,
     table,
 )
-from corpus_cases import CASES
 
 from ddp_watch.analyzer.reading.decoding import UnreadableLogError
 from ddp_watch.analyzer.reading.exports import plain_log

@@ -6,6 +6,8 @@ import pytest
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, PEER_GONE
 from harness import eventually
 
+from ddp_watch.tail import live_log, loop
+
 
 class Follower:
     def __init__(self, box):
@@ -34,7 +36,10 @@ class Follower:
 
 
 @pytest.fixture
-def tail(box):
+def tail(box, monkeypatch):
+    """The follower is a fork of this process, so it inherits pauses that are a fifth as long."""
+    for module, name in ((loop, "_TICK_SECONDS"), (live_log, "_QUIET_SECONDS"), (live_log, "_MAX_DELAY_SECONDS")):
+        monkeypatch.setattr(module, name, getattr(module, name) / 5)
     return Follower(box)
 
 

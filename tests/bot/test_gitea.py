@@ -1,6 +1,6 @@
 """From a real Gitea's webhook to its comment."""
 
-import re
+import secrets
 import shutil
 import subprocess
 
@@ -25,6 +25,16 @@ DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = MEMORY
+[i18n] ; this and the next three shorten its start
+LANGS = en-US
+NAMES = English
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[queue]
+TYPE = channel
+[log]
+LEVEL = Error
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2$1$16 ; the default takes seconds
@@ -41,30 +51,26 @@ def gitea(box):
     port = unused_port()
     box.write("app.ini", SETTINGS.format(port=port))
     command = [GITEA, "--work-path", box.folder / "gitea", "--config", box.folder / "app.ini"]
-
-    def administer(*arguments):
-        result = box.finish(box.spawn([*command, *arguments]))
-        assert result.code == 0, result.out + result.err
-        return result.out
-
-    administer("migrate")
-    url, clients = f"http://127.0.0.1:{port}/api/v1", {}
-    for name in ("keeper", "grace"):
-        account = ["--username", name, "--email", f"{name}@example.org", "--random-password"]
-        said = administer("admin", "user", "create", *account, "--must-change-password=false", "--access-token")
-        (token,) = re.findall(r"\b[0-9a-f]{40}\b", said)
-        clients[name] = httpx.Client(base_url=url, headers={"Authorization": f"token {token}"}, timeout=60)
     server = box.spawn([*command, "web"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    site = f"http://127.0.0.1:{port}"
+    keeper, grace = (httpx.Client(base_url=f"{site}/api/v1", timeout=60) for _ in range(2))
 
     def is_up():
         assert server.poll() is None
         try:
-            return clients["keeper"].get("version").is_success
+            return keeper.get("version").is_success
         except httpx.TransportError:
             return False
 
     eventually(is_up)
-    return url, clients["keeper"], clients["grace"]
+    for name, client in (("keeper", keeper), ("grace", grace)):
+        password = secrets.token_hex()
+        form = {"user_name": name, "email": f"{name}@example.org", "password": password, "retype": password}
+        assert client.post(f"{site}/user/sign_up", data=form).is_redirect
+        client.cookies.clear()
+        made = client.post(f"users/{name}/tokens", json={"name": "test", "scopes": ["all"]}, auth=(name, password))
+        client.headers["Authorization"] = f"token {made.raise_for_status().json()['sha1']}"
+    return f"{site}/api/v1", keeper, grace
 
 
 def test_answers_edits_a_request_and_a_duplicate_in_chinese(box, gitea):

@@ -21,10 +21,12 @@ sys.exit(int(sys.argv[1]))
 
 
 def signals_seen(box, process):
-    box.await_file("signals")
-    time.sleep(1)  # Room for a second delivery, were there one.
+    """The watcher passes signals on in order, so a second delivery of the first would come before a later one."""
+    later = "SIGUSR1" if "SIGUSR2" in box.await_file("signals") else "SIGUSR2"
+    process.send_signal(getattr(signal, later))
+    eventually(lambda: later in box.await_file("signals"))
     box.write("go", "")
-    return box.finish(process), box.await_file("signals").split()
+    return box.finish(process), [name for name in box.await_file("signals").split() if name != later]
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to-us", "to-the-group"])
@@ -61,8 +63,11 @@ def test_a_job_under_a_shell_that_the_signal_kills_still_gets_it(box):
     process = box.start("sh", "-c", "python counter.py 0; echo never")
     box.await_file("up")
     process.terminate()
-    result, seen = signals_seen(box, process)
-    assert (seen, result.out, result.code) == (["SIGTERM"], "", 143)
+    box.await_file("signals")
+    time.sleep(0.5)  # Room for a second delivery. No later signal can mark its end, as orphans get only stops.
+    box.write("go", "")
+    result = box.finish(process)
+    assert (box.await_file("signals"), result.out, result.code) == ("SIGTERM ", "", 143)
 
 
 def test_only_insisting_kills_the_job(box):
