@@ -82,12 +82,13 @@ def tell_checkpoint(state: RunState, failure: Failure, now: float, *, is_last: b
         if one.path and (one == refused or not one.is_whole)
     ]
     if target is not None:
-        lost = [duration(max(progress.reached.seconds - target.position.seconds, 0))]
-        if progress.are_steps_counted:
-            lost.insert(0, counted(max(progress.reached.steps - target.position.steps, 0), "step"))
-        lines.append(
-            f"the latest whole checkpoint is {_shown(state, target)}; about {' and '.join(lost)} came after it"
-        )
+        time = duration(max(progress.reached.seconds - target.position.seconds, 0))
+        steps = progress.reached.steps - target.position.steps
+        if not progress.are_steps_counted:
+            lost = f"about {time} came"
+        else:
+            lost = f"about {counted(steps, 'step')} and {time} came" if steps > 0 else "no step was seen"
+        lines.append(f"the latest whole checkpoint is {_shown(state, target)}; {lost} after it")
         if is_last:
             lines += _how_to_resume(state, target)
     return Tell(topic="checkpoint", text="\n".join(lines), why="the user can go on from it") if lines else None

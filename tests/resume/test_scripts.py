@@ -25,7 +25,7 @@ def test_a_resumed_script_ends_with_the_weights_of_an_unbroken_run(box):
 
 def test_without_consent_the_checkpoint_and_the_command_are_named(box):
     result = box.watch("python", "saving.py", "--die", 6)
-    result.assert_not_relaunched(KILLED, "the latest whole checkpoint is out/step-6.pt; about 0 steps")
+    result.assert_not_relaunched(KILLED, "the latest whole checkpoint is out/step-6.pt; no step was seen")
     assert "to resume from it: python saving.py --die 6 --resume out/step-6.pt" in result.said
     assert result.report["training"]["checkpoint"] == str(box.folder / "out/step-6.pt")
 
