@@ -38,6 +38,10 @@ _ERROR = compile_late(
     r"|_Error_|\bE[A-Z]\d{4}\b|: (?:command )?not found|: Permission denied|: No such file or directory"
     r"|\b(?:[Tt]raining|[Jj]ob|[Rr]un) failed\b"
 )
+# Programs also log at the levels ERROR and CRITICAL, and shells miss `module` or a file to copy, and then go on.
+_STOPS_A_PROGRAM = compile_late(
+    rf"(?!CRITICAL)(?:{_FATAL.pattern})|\d: \S{{1,300}}: Permission denied|\d: \S{{1,300}}\.sh: No such file"
+)
 _holds_fatal = by_shape(
     _FATAL, ("fatal", "critical", "panic", "f0000 ", "failed", "abort", "error", "double free", "smashing")
 )
@@ -111,16 +115,27 @@ def last_fatal_line(seen: Observations, explained: Set[int]) -> Candidate | None
             found = segment
         elif shows_progress(line) or shows_start(line):
             break
-    if found is None:
-        return None
-    ending = read_ending(seen)
-    # Slurm calls a job completed whenever the last command of its script succeeds.
-    end = ending.segment if ending.kind == "finished" else None
-    says_fatal = _FATAL.search(found.line.text[-_LINE_CHARACTERS:])
-    if end and "State: " not in end.text and (end.order > found.order or not says_fatal):
-        return None
-    guess = Guess(found, "The log ends with an error that no rule describes, and nothing shows that the job went on.")
+    return None if found is None else undescribed_error(found)
+
+
+def undescribed_error(segment: Segment) -> Candidate:
+    guess = Guess(segment, "The log ends with an error that no rule describes, and nothing shows that the job went on.")
     return Candidate(causes.UNKNOWN, "low", guess=guess)
+
+
+def finished_despite(error: Segment, seen: Observations) -> bool:
+    """Returns whether the job finished, although `error` is among its last lines."""
+    ending = read_ending(seen)
+    end = ending.segment if ending.kind == "finished" else None
+    # Slurm calls a job completed whenever the last command of its script succeeds.
+    if end is None or "State: " in end.text:
+        return False
+    line = error.line.text[-_LINE_CHARACTERS:]
+    if end.order <= error.order:
+        return not _FATAL.search(line)
+    # A batch script echoes its closing words whatever became of the program.
+    has_trained = "train" in end.text.lower() or any(shows_progress(one.text) for one in closing_segments(seen))
+    return has_trained or not _STOPS_A_PROGRAM.search(line)
 
 
 def _is_last_word(error: re.Pattern[str], line: str) -> bool:

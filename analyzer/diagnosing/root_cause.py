@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ddp_watch.analyzer.diagnosing.candidates import Candidate, described, undescribed
 from ddp_watch.analyzer.diagnosing.endings import closing_segments
-from ddp_watch.analyzer.diagnosing.guesses import last_fatal_line, lasting_nan
+from ddp_watch.analyzer.diagnosing.guesses import finished_despite, last_fatal_line, lasting_nan, undescribed_error
 from ddp_watch.analyzer.diagnosing.matching import Finding, Observations
 from ddp_watch.analyzer.diagnosing.ranking import choose
 from ddp_watch.analyzer.diagnosing.training_progress import TrainingProgress
@@ -65,9 +65,13 @@ def find_root_cause(seen: Observations, *, is_growing: bool = False) -> Failures
             root = lasting_nan(seen) or root
         if root is None and not failed:
             root = last_fatal_line(seen, _explained_lines(seen, harmless, non_fatal))
+            if root and root.segment and finished_despite(root.segment, seen):
+                root, non_fatal = None, [*non_fatal, root]
     if root is None:
         failed = failed or _has_unexplained_failure(seen, progress, aborts)
         root = Candidate(causes.UNKNOWN, "low") if failed else Candidate(causes.NONE, "medium")
+        if not failed and not non_fatal:
+            non_fatal = [undescribed_error(ending.segment) for ending in seen.exits if ending.segment]
     return Failures(
         root,
         [candidate for candidate in fatal if candidate is not root],

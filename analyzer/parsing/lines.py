@@ -127,6 +127,12 @@ def _without_digits(text: str) -> bytes:
     return text.encode().translate(None, b"0123456789")
 
 
+def _repeated_wordings(pairs: list[tuple[str, str]], width: int) -> set[bytes]:
+    """Neighbours that differ only in their numbers, such as steps, can have one width without any wrap."""
+    alike = [(text, following) for text, following in pairs if len(text) == len(following) == width]
+    return {wording for text, following in alike if (wording := _without_digits(text)) == _without_digits(following)}
+
+
 def _wrap_width(lines: list[Line]) -> int | None:
     widths = list(map(len, map(_TEXT, lines)))
     width = max(widths, default=0)
@@ -134,6 +140,8 @@ def _wrap_width(lines: list[Line]) -> int | None:
         return None
     is_full = map(width.__eq__, widths)
     full = [(line.text, following.text) for line, following in compress(pairwise(lines), is_full)]
+    if whole := _repeated_wordings(full, width):
+        full = [pair for pair in full if _without_digits(pair[0]) not in whole]
     if all(text.endswith(_WHOLE_ENDINGS) for text, _ in full):
         return None
     if width not in _USUAL_WIDTHS and (width < _MIN_WRAP_WIDTH or not _shows_a_wrap(full)):
@@ -165,10 +173,11 @@ def _unwrapped(lines: list[Line]) -> list[Line]:
     width = _wrap_width(lines)
     if width is None:
         return lines
+    whole = _repeated_wordings([(one.text, following.text) for one, following in pairwise(lines)], width)
     joined: list[Line] = []
     previous = ""
     for line in lines:
-        if len(previous) == width and _continues(previous, line.text):
+        if len(previous) == width and _without_digits(previous) not in whole and _continues(previous, line.text):
             joined[-1] = Line(joined[-1].number, joined[-1].offset, joined[-1].text + line.text)
         else:
             joined.append(line)

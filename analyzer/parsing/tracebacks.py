@@ -27,6 +27,7 @@ _ENTRY_POINTS = frozenset({"<module>", "_run_module_as_main", "_bootstrap", "_wr
 _ANY_EXCEPTION = compile_late(
     r"(?:(?:[a-z_]\w*\.)+[A-Za-z_]\w*|[A-Z](?=\w*[a-z][A-Z]\w)\w+|[A-Z]+Error|Exception)(?:: |:?$)"
 )
+_RAISE = compile_late(r"\braise (\w+)")
 _SPAWNED_RANK = compile_late(r"-- Process (\d{1,7}) terminated")
 _CLEANUP = compile_late(r"destroy|clean_?up|tear_?down|shutdown")
 _CONTINUATION_SEGMENTS = 4
@@ -141,8 +142,15 @@ class _Reader:
             self._rank = int(match[1]) if (match := _SPAWNED_RANK.match(segment.text)) else None
         elif segment.kind == "ignored":
             self._ignored = True
-        elif segment.kind == "exception" or (self._frames and _ANY_EXCEPTION.match(segment.text)):
+        elif segment.kind == "exception" or (self._frames and self._names_an_exception(segment.text)):
             self._raise(segment)
+
+    def _names_an_exception(self, text: str) -> bool:
+        """A name of one word could be other output, such as `Epoch: 3`, unless the last frame raises it."""
+        if _ANY_EXCEPTION.match(text):
+            return True
+        raised = _RAISE.search(self._frames[-1].source)
+        return raised is not None and text.partition(":")[0] == raised[1]
 
     @staticmethod
     def _continues(raised: Raised, segment: Segment) -> bool:

@@ -73,6 +73,49 @@ def test_an_alarming_line_that_the_job_survives_is_no_failure(log):
     assert diagnose(log).cause == "none"
 
 
+@pytest.mark.parametrize("closing", ["Done\n", "Job finished at Mon Feb  3\n"])
+@pytest.mark.parametrize("line", [FATAL, "job.sh: line 4: ./fit.sh: Permission denied\n"])
+def test_a_scripts_closing_words_do_not_undo_a_failure_to_start(line, closing):
+    diagnosis = diagnose(line + closing)
+    assert (diagnosis.cause, diagnosis.evidence[0].line) == ("unknown", 1)
+
+
+@pytest.mark.parametrize(
+    ("log", "line"),
+    [
+        (steps(1, 9) + "ERROR no plot was made\nJob finished\n", 10),
+        (steps(1, 9) + "cp: cannot stat 'a.png': No such file or directory\nDone\n", 10),
+        ("CRITICAL the results are below\nDone\n", 1),
+        ("srun: error: cn2: task 3: Exited with exit code 1\n" + steps(1, 9) + "Training complete.\n", 1),
+    ],
+)
+def test_an_error_before_a_good_end_is_noted(log, line):
+    diagnosis = diagnose(log)
+    assert (diagnosis.cause, diagnosis.confidence, diagnosis.details["ending"]) == ("none", "medium", "finished")
+    assert diagnosis.harmless[0].startswith(f"Line {line} is an error")
+
+
+@pytest.mark.parametrize("between", ["", "Epoch: 3\n"])
+@pytest.mark.parametrize("last", ["Diverged: at step 9", "Diverged"])
+def test_an_exception_named_by_one_word_is_read(between, last):
+    diagnosis = diagnose(f"{TRACEBACK}    raise Diverged(reason)\n{between}{last}\n")
+    assert (diagnosis.cause, diagnosis.details["exception"]) == ("user-error", last)
+
+
+@pytest.mark.parametrize("width", [50, 60, 79, 80, 120])
+@pytest.mark.parametrize("after", ["", "a.py:9: UserWarning: it is deprecated\n" * 2])
+def test_steps_of_one_width_do_not_swallow_the_next_line(width, after):
+    lines = "".join(f"step {step} loss 0.5 ".ljust(width - 4, "-") + f" {step}\n" for step in range(100, 112))
+    diagnosis = diagnose(f"{lines}Killed\n{after}")
+    assert (diagnosis.cause, diagnosis.evidence[0].text) == ("host-oom", "Killed")
+
+
+def test_a_message_as_wide_as_the_steps_is_not_joined_to_them():
+    error = "srun: error: cn2: task 3: Exited with exit code 1\n"
+    lines = "".join(f"step {step} loss 0.5 ".ljust(len(error) - 1, "-") + "\n" for step in range(100, 112))
+    assert diagnose(f"{error}{lines}Training complete\n").harmless[0].startswith("Line 1 is an error")
+
+
 def test_an_exception_in_pytests_report_is_read():
     assert diagnose("E       KeyError: 'image'\n").cause == "user-error"
 
