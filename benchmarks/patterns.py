@@ -161,7 +161,7 @@ def slowest(run: Callable[[str], object], texts: Iterable[Hostile], count: int) 
 
 def _confirm(rule: Rule, pattern: str, text: str) -> None:
     places = (match.start() for anchor in rule.anchors for match in re.finditer(re.escape(anchor), text))
-    for start, end in windows(places, matching._BEFORE_ANCHOR, matching._AFTER_ANCHOR):
+    for start, end in windows(places, matching.BEFORE_ANCHOR, matching.AFTER_ANCHOR):
         list(matching.compiled(pattern).finditer(text, start, end, timeout=matching.PATTERN_SECONDS))
 
 

@@ -103,7 +103,7 @@ def _place(text: str) -> tuple[str, str] | None:
     return ("epoch", epoch[1]) if (epoch := _EPOCH.search(text)) else None
 
 
-def last_fatal_line(seen: Observations, explained: Set[int]) -> Candidate | None:
+def last_fatal_line(seen: Observations, explained: Set[int]) -> Segment | None:
     """Returns a fatal line that no sign of life follows. `explained` are the lines known to be no failure."""
     found = None
     for age, segment in enumerate(reversed(closing_segments(seen))):
@@ -115,7 +115,7 @@ def last_fatal_line(seen: Observations, explained: Set[int]) -> Candidate | None
             found = segment
         elif shows_progress(line) or shows_start(line):
             break
-    return None if found is None else undescribed_error(found)
+    return found
 
 
 def undescribed_error(segment: Segment) -> Candidate:

@@ -64,9 +64,11 @@ def find_root_cause(seen: Observations, *, is_growing: bool = False) -> Failures
         if root is None or (root.cause == causes.TERMINATED and seen.exit_code is None):
             root = lasting_nan(seen) or root
         if root is None and not failed:
-            root = last_fatal_line(seen, _explained_lines(seen, harmless, non_fatal))
-            if root and root.segment and finished_despite(root.segment, seen):
-                root, non_fatal = None, [*non_fatal, root]
+            error = last_fatal_line(seen, _explained_lines(seen, harmless, non_fatal))
+            if error and finished_despite(error, seen):
+                non_fatal.append(undescribed_error(error))
+            elif error:
+                root = undescribed_error(error)
     if root is None:
         failed = failed or _has_unexplained_failure(seen, progress, aborts)
         root = Candidate(causes.UNKNOWN, "low") if failed else Candidate(causes.NONE, "medium")
