@@ -110,40 +110,33 @@ def message_start(text: str) -> int | None:
     return match.start() if match else None
 
 
-class _Body:
+class _Body(Struct, gc=False):
     """What the shape of a line tells about its text after the prefix.
 
     `kind` is None unless the text is one whole segment. `cuts` are where its later messages begin. Most
     lines are `is_plain`: one message that is no part of a traceback.
     """
 
-    __slots__ = (
-        "_places", "_text", "closes_a_box", "cuts", "is_dropped", "is_plain", "is_single_spaced", "kind",
-        "needs_rewriting",
-    )  # fmt: skip
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._places: dict[int, _Place] = {}
-        stripped = text.strip()
-        self.needs_rewriting = "has occurred: " in text or "╯ " in text
-        self.closes_a_box = "╯ " in stripped
-        is_listing = not self.closes_a_box and _LISTING.match(text.lstrip())
-        self.is_dropped = bool(is_listing or not stripped or _RECAP.match(text))
-        self.is_single_spaced = "  " not in stripped and stripped.isprintable()
-        may_break = _MAY_BREAK.search(stripped) and not _LONE_FRAME.fullmatch(stripped)
-        self.cuts = tuple(_cuts(stripped)) if may_break else ()
-        self.kind = None if self.cuts else _whole_kind(stripped if self.is_single_spaced else " ".join(text.split()))
-        self.is_plain = self.kind in ("text", "record") and not (self.is_dropped or self.needs_rewriting)
+    text: str
+    kind: Kind | None
+    cuts: tuple[int, ...]
+    is_plain: bool
+    is_dropped: bool
+    is_single_spaced: bool
+    needs_rewriting: bool
+    closes_a_box: bool
+    places: dict[int, _Place] | None = None
 
     def place_under_frame(self, column: int) -> _Place:
         """Returns what the line is when it follows a frame that starts at this column."""
-        if column not in self._places:
-            self._places[column] = self._find_place(column)
-        return self._places[column]
+        if self.places is None:
+            self.places = {}
+        if column not in self.places:
+            self.places[column] = self._find_place(column)
+        return self.places[column]
 
     def _find_place(self, column: int) -> _Place:
-        text = self._text
+        text = self.text
         if _LISTING.match(text):
             return "listing"
         if ("File " in text or " in " in text) and FRAME.search(text):
@@ -151,6 +144,20 @@ class _Body:
         # By column, this also works behind a prefix that is not known.
         indented = text[column : column + 2].isspace() and not _KIND.match(text[column:].lstrip())
         return "source" if indented or _CODE.match(text.lstrip()) else "message"
+
+
+def _read_body(text: str) -> _Body:
+    stripped = text.strip()
+    closes_a_box = "╯ " in stripped
+    needs_rewriting = "has occurred: " in text or "╯ " in text
+    is_listing = not closes_a_box and _LISTING.match(text.lstrip())
+    is_dropped = bool(is_listing or not stripped or (text.startswith("ddp") and _RECAP.match(text)))
+    is_single_spaced = "  " not in stripped and stripped.isprintable()
+    may_break = _MAY_BREAK.search(stripped) and not _LONE_FRAME.fullmatch(stripped)
+    cuts = tuple(_cuts(stripped)) if may_break else ()
+    kind = None if cuts else _whole_kind(stripped if is_single_spaced else " ".join(text.split()))
+    is_plain = kind in ("text", "record") and not (is_dropped or needs_rewriting)
+    return _Body(text, kind, cuts, is_plain, is_dropped, is_single_spaced, needs_rewriting, closes_a_box)
 
 
 def _whole_kind(text: str) -> Kind | None:
@@ -166,12 +173,12 @@ def _read_shape(shape: bytes) -> tuple[int, bool, _Body]:
     """Returns the length of a line's prefix, whether that names a writer, and the rest."""
     text = shape.decode()
     if not (start := prefix_length(text)):
-        return 0, False, _Body(text)
+        return 0, False, _read_body(text)
     return start, _WRITERS[text[:start]] != _NO_WRITER, _BODIES[text[start:]]
 
 
 _WRITERS: Memo[str, tuple[tuple[str, ...], int | None]] = Memo(lambda prefix: (labels_in(prefix), rank_in(prefix)))
-_BODIES = Memo(_Body, megabytes=16)
+_BODIES = Memo(_read_body, megabytes=16)
 _SHAPES = Memo(_read_shape, megabytes=16)
 
 
