@@ -65,6 +65,7 @@ class Analyzer:
 
         kept = self._collector.kept(self._transcoder.held_back())
         excerpts, is_saved = kept.excerpts, exit_code is None and not is_growing
+        yield
         if is_saved and (lines := telling_lines(kept, self._catalog.finder)):
             seen = yield from observing(lines)
             if is_harmless(seen) and (diagnosis := (yield from diagnosing(seen))).cause == causes.NONE:

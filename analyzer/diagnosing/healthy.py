@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 from ddp_watch.analyzer.diagnosing.catalog import SIGNS_OF_TROUBLE
 from ddp_watch.analyzer.diagnosing.matching import AFTER_ANCHOR, BEFORE_ANCHOR, Observations
-from ddp_watch.analyzer.parsing.lines import read_lines
+from ddp_watch.analyzer.parsing.lines import rejoined
 from ddp_watch.analyzer.reading.anchors import AnchorFinder
 from ddp_watch.analyzer.reading.excerpts import EDGE_BYTES, Excerpt, Kept, merged
 
@@ -13,8 +13,8 @@ def telling_lines(kept: Kept, finder: AnchorFinder) -> list[Excerpt] | None:
     """Returns the lines that a rule could match, and the log's end. None means that those would not be enough."""
     if kept.hits is None or not SIGNS_OF_TROUBLE.isdisjoint(kept.hits):
         return None
-    opening = " ".join([line.text for line in read_lines(kept.excerpts[0].part(0, EDGE_BYTES))])
-    if not all(anchor in kept.hits for anchor in finder.present(opening.encode())):
+    opening = finder.present(rejoined(kept.excerpts[0].data[:EDGE_BYTES]))
+    if not all(anchor in kept.hits for anchor in opening):
         return None  # A colour code or a wrap has split an anchor.
     hits = sorted({hit for own in kept.hits.values() for hit in own})
     last = kept.excerpts[-1]

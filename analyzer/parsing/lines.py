@@ -67,6 +67,15 @@ def read_lines(excerpt: Excerpt) -> list[Line]:
     return _unwrapped(lines)
 
 
+def rejoined(data: bytes) -> bytes:
+    """Returns the plain text on one line, twice: as if it was wrapped between words, and as if at a column."""
+    text = _plain(data.decode("utf-8", "replace"))
+    if "\\" in text:
+        text = "\n".join([part for line in text.split("\n") for part in _unpacked(line)])
+    plain = text.encode().replace(b"\r", b"")
+    return plain.replace(b"\n", b" ") + b"\n" + plain.replace(b"\n", b"")
+
+
 def _plain(text: str) -> str:
     if not (unusual := _unusual_characters(text)):
         return text

@@ -43,6 +43,13 @@ def test_a_rule_finds_its_context_beyond_those_lines(tmp_path):
 
 
 @pytest.mark.parametrize(("before", "after"), [(STEPS, ""), ("", SETTINGS)], ids=["end", "start"])
-def test_a_failure_at_either_end_is_found_though_colours_split_its_anchors(before, after):
-    failure = "RuntimeEr\x1b[0mror: Address alre\x1b[1mady in u\x1b[0mse\n"
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "RuntimeEr\x1b[0mror: Address alre\x1b[1mady in u\x1b[0mse\n",
+        '{"log": "RuntimeEr\\u0072or: Address alre\\u0061dy in u\\u0073e"}\n',
+    ],
+    ids=["colours", "json"],
+)
+def test_a_failure_at_either_end_is_found_though_its_anchors_are_split(before, after, failure):
     assert diagnose_bytes((before + failure + after).encode()).cause == "port-in-use"
