@@ -7,7 +7,7 @@ import signal
 import pytest
 from hangs.unwell import BACKWARD, BARRIER, PAUSED, forked, releasing_after, unwell, watch_until
 from harness import eventually, job
-from multinode.nodes import forking, run_nodes, torchrun
+from multinode.nodes import forking, run_nodes
 
 pytestmark = pytest.mark.torch
 LEFT_LOOP = "ank 1 left its loop after 20 steps while rank 0 was in step 21"
@@ -90,7 +90,7 @@ def test_weights_that_stay_nan_or_never_move_are_a_warning(box, setup, each_step
 
 
 def test_the_watchers_of_two_nodes_prove_a_deadlock_together(box):
-    for result in run_nodes(box, [torchrun("unwell.py uneven-barrier")] * 2):
+    for result in run_nodes(box, [forking("unwell.py uneven-barrier")] * 2):
         result.assert_not_relaunched("collective-mismatch", f"rank 1 in barrier at {BARRIER}")
 
 

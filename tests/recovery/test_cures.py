@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import TORCHRUN, job, unused_port
+from harness import FORKING, job
 
 pytestmark = pytest.mark.torch
 
@@ -33,7 +33,7 @@ def leave_lock(box):
 def test_a_build_lock_of_an_earlier_run_is_gone_around_and_kept(box, ranks):
     lock, env = leave_lock(box)
     box.write("train.py", job(BUILDS))
-    launcher = ["python"] if ranks == 1 else [*TORCHRUN, f"--master-port={unused_port()}"]
+    launcher = ["python"] if ranks == 1 else FORKING
     result = box.watch(*launcher, "train.py", env=env, options=["--hang-timeout=8"])
     result.assert_recovered("compile-cache", ranks=ranks)
     assert str(lock) in result.said and lock.exists()

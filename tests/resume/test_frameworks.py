@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from harness import FORKING, KILLED, job
-from resume.resuming import assert_resumed, starts, two_ranks, weights
+from resume.resuming import assert_resumed, starts, weights
 
 pytestmark = pytest.mark.torch
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.torch
 def test_hugging_faces_trainer_ends_with_the_weights_of_an_unbroken_run(box):
     unbroken = box.finish(box.spawn([*FORKING, "hf_trainer.py"]))
     shutil.rmtree(box.folder / "out")
-    result = box.watch(*two_ranks("hf_trainer.py", 25), options=["--resumable"])
+    result = box.watch(*FORKING, "hf_trainer.py", 25, options=["--resumable"])
     assert_resumed(result, 20)
     assert weights(result) == weights(unbroken)
     assert "resumed from out/checkpoint-20; about 5 steps lost" in result.said
