@@ -1,11 +1,6 @@
-import ctypes
 import gc
-import os
-import platform
 import re
 import signal
-import struct
-import sys
 import zlib
 
 import pytest
@@ -19,18 +14,6 @@ for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
 
 
 gc.set_threshold(100_000)  # Collecting more often would take a tenth of the quick tests' time.
-
-
-def lengthen_time_slices(milliseconds):
-    """Linux 6.12 lets a process ask for this, and its children inherit it. Older kernels ignore the length."""
-    sched_setattr = {"x86_64": 314, "aarch64": 274}.get(platform.machine())
-    if sys.platform == "linux" and sched_setattr:
-        attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, milliseconds * 10**6, 0, 0)
-        ctypes.CDLL(None).syscall(sched_setattr, 0, attributes, 0)
-
-
-# Many ranks load torch at once on few cores. In slices of a millisecond, each evicts the others from the caches.
-lengthen_time_slices(30)
 
 
 def pytest_addoption(parser):
