@@ -85,9 +85,16 @@ def test_what_slurm_ends_stays_ended(box, reason):
     assert result.code == 143
 
 
-def test_a_step_that_is_cancelled_and_then_killed_stays_ended(box):
-    lines = "slurmstepd: error: *** STEP 2.0 ON node0 CANCELLED AT 2026-01-01T00:00:00 ***\n"
-    lines += "srun: error: node0: task 0: Killed"
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "slurmstepd: error: *** STEP 2.0 ON node0 CANCELLED AT 2026-01-01T00:00:00 ***",
+        "srun: Job step aborted: Waiting up to 32 seconds for job step to finish.",
+    ],
+    ids=["slurmstepd", "srun"],
+)
+def test_a_step_that_is_cancelled_and_then_killed_stays_ended(box, notice):
+    lines = f"{notice}\nsrun: error: node0: task 0: Killed"
     box.write("srun", f"#!/bin/sh\necho '{lines}' >&2; exit 137")
     result = box.watch("./srun", "python", "plain.py", options=["--resumable"])
     result.assert_not_relaunched("terminated", "for the scheduler to undo")
