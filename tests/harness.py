@@ -22,7 +22,9 @@ from ddp_watch.remediate.probes.memory_kills import count_memory_kills
 BIN = Path(sys.executable).parent
 JOBS = Path(__file__).with_name("jobs")
 TORCHRUN = ["torchrun", "--nproc-per-node", "2"]
-FORKING = ["python", "forking.py"]  # It starts two ranks in a third of the time, for tests where any launcher will do.
+# These two fork their ranks, which takes a third of the time. The first is torchrun, and the second no known launcher.
+FORKING_TORCHRUN = ["python", "-m", "torch.distributed.run", "--start-method=fork", "--run-path", *TORCHRUN[1:]]
+FORKING = ["python", "forking.py"]
 # The cause of a SIGKILL that a test sends. Only Linux can show that it was not for memory.
 KILLED = "host-oom" if count_memory_kills().on_host is None else "terminated"
 _NAMESPACES = ["unshare", "--net", "--uts", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]

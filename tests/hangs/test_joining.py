@@ -1,7 +1,7 @@
 """Waits before the join: ended on proof, and on nothing less."""
 
 import pytest
-from harness import TORCHRUN, job, on_url, spawned, unused_port
+from harness import FORKING_TORCHRUN, TORCHRUN, job, on_url, spawned, unused_port
 
 pytestmark = pytest.mark.torch
 
@@ -12,7 +12,7 @@ SLOW = 6
 @pytest.mark.journal("silent-holder")
 def test_a_silent_program_on_the_rendezvous_endpoint(box):
     endpoint = f"--rdzv-endpoint=127.0.0.1:{box.hold_port()}"
-    result = box.watch(*TORCHRUN, "--rdzv-backend=c10d", endpoint, "--local-addr=127.0.0.1", "plain.py", fast=True)
+    result = box.watch(*FORKING_TORCHRUN, "--rdzv-backend=c10d", endpoint, "--local-addr=127.0.0.1", "plain.py", fast=True)
     result.assert_recovered("port-in-use")
     assert not box.leftovers()
 
@@ -21,7 +21,7 @@ def test_a_silent_program_on_the_rendezvous_endpoint(box):
 def test_workers_that_dial_past_their_agent(box):
     call = f"dist.init_process_group('gloo', 'tcp://127.0.0.1:{unused_port()}', None, 2, int(os.environ['RANK']))"
     box.write("train.py", job(f"{call}\ntrain()"))
-    result = box.watch(*TORCHRUN, f"--master-port={unused_port()}", "train.py", fast=True)
+    result = box.watch(*FORKING_TORCHRUN, f"--master-port={unused_port()}", "train.py", fast=True)
     result.assert_recovered("master-unreachable")
     assert result.report["permanent"] == ["in train.py:4, leave the address and port to torchrun"]
 

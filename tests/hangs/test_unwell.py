@@ -48,7 +48,7 @@ def test_a_rank_that_runs_out_of_batches_is_named(box):
 
 
 def test_after_torchs_time_out_the_missing_rank_is_named(box):
-    result = box.watch(*unwell("pause", "--timeout=15"))
+    result = box.watch(*forked("pause", "--timeout=15"))
     result.assert_not_relaunched("collective-timeout", f"it was last seen at {PAUSED}")
     assert result.report["attempts"][0]["diagnosis"]["rank"] == 1
 

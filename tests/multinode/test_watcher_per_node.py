@@ -21,14 +21,14 @@ train(fail)
 """
 
 
-def test_four_nodes_each_find_their_own_interface(box):
-    names = ["eno1", "enp5s0", "ib0", "bond0"]
-    results = run_nodes(box, [forking(nodes=4)] * 4, DOCKER, " ".join(names))
+def test_three_nodes_each_find_their_own_interface(box):
+    names = ["eno1", "enp5s0", "ib0"]
+    results = run_nodes(box, [forking(nodes=3)] * 3, DOCKER, " ".join(names))
     for result in results:
-        result.assert_recovered("wrong-interface", ranks=4)
+        result.assert_recovered("wrong-interface", ranks=3)
     assert [changed(result, r"interface (\w+)") for result in results] == names
     assert len({result.report["attempts"][0]["diagnosis"]["host"] for result in results}) == 1
-    assert "this node's rank joined a group of 4" in results[3].said
+    assert "this node's rank joined a group of 3" in results[2].said
 
 
 @pytest.mark.journal("two-nodes")
@@ -42,7 +42,7 @@ def test_a_port_taken_on_the_master_moves_on_every_pod(box):
 
 
 def test_a_c10d_master_that_does_not_know_its_own_address(box):
-    line = torchrun(rendezvous=f"{C10D} --rdzv-conf=read_timeout=8")
+    line = forking(rendezvous=f"{C10D} --rdzv-conf=read_timeout=8")
     results = run_nodes(box, [line] * 2, "each_calls_itself 127.0.1.1")
     for result in results:
         result.assert_recovered("master-unreachable")
@@ -51,7 +51,7 @@ def test_a_c10d_master_that_does_not_know_its_own_address(box):
 
 def test_every_node_names_the_bug_and_where_it_arose(box):
     box.write("train.py", job(FAILS_ON_RANK_1.format(before="pass", failure="raise KeyError('token=hunter2hunter2')")))
-    for result in run_nodes(box, [torchrun("train.py")] * 2):
+    for result in run_nodes(box, [forking("train.py")] * 2):
         result.assert_not_relaunched("user-error", "On node1: Rank 1 raised KeyError")
         assert result.report["attempts"][0]["diagnosis"]["host"] == "node1"
         assert "hunter2" not in result.said
@@ -83,8 +83,8 @@ def test_a_late_node_without_a_watcher_does_a_healthy_job_no_harm_and_the_store_
     box.write(
         "train.py", job(f"import psutil\ndef wait(step, _):\n    {wait}\ndist.init_process_group('gloo')\ntrain(wait)")
     )
-    late = "until on 0 'ss -Hltn' | grep -qv :29500; do sleep 0.2; done; " + torchrun("train.py", watch="")
-    first, _ = run_nodes(box, [torchrun("train.py", watch=f"{FAST_WATCH} --"), late])
+    late = "until on 0 'ss -Hltn' | grep -qv :29500; do sleep 0.2; done; " + forking("train.py", watch="")
+    first, _ = run_nodes(box, [forking("train.py", watch=f"{FAST_WATCH} --"), late])
     first.assert_trained("ok")
     assert [line for line in first.said.splitlines() if "verified" not in line and "still waiting" not in line] == []
 

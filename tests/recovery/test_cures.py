@@ -78,7 +78,7 @@ def compile_library(path, source, *options):
 def test_a_library_that_finds_no_room_for_its_thread_storage(box):
     source = '__thread char room[4000] __attribute__((tls_model("initial-exec"))); char *get() { return room; }'
     compile_library(box.folder / "libfast.so", source)
-    box.write("train.py", job("import ctypes\nctypes.CDLL('./libfast.so')\ntrain()"))
+    box.write("train.py", "import ctypes\nctypes.CDLL('./libfast.so')\n" + job("train()"))
     box.watch("python", "train.py").assert_recovered("library-conflict", ranks=1)
 
 
@@ -89,7 +89,7 @@ def test_a_system_library_that_shadows_the_environments(box):
     compile_library(system / "libnvJitLink.so", "void older() {}")
     linking = [f"-L{own}", "-lnvJitLink", f"-Wl,--enable-new-dtags,-rpath,{own}"]
     compile_library(own / "libcusparse.so.12", f"void {symbol}(); void run() {{ {symbol}(); }}", *linking)
-    box.write("train.py", job("import ctypes\nctypes.CDLL('env/libcusparse.so.12')\ntrain()"))
+    box.write("train.py", "import ctypes\nctypes.CDLL('env/libcusparse.so.12')\n" + job("train()"))
     box.watch("python", "train.py", env={"LD_LIBRARY_PATH": system}).assert_recovered("library-conflict", ranks=1)
 
 

@@ -1,14 +1,14 @@
 import pytest
-from harness import TORCHRUN, job, on_url, spawned, unused_port
+from harness import FORKING_TORCHRUN, job, on_url, spawned, unused_port
 
 pytestmark = pytest.mark.torch
 
 
 def test_a_missing_interface_is_replaced(box):
-    result = box.watch_isolated("", *TORCHRUN, "plain.py", env={"GLOO_SOCKET_IFNAME": "absent0"})
+    result = box.watch_isolated("", *FORKING_TORCHRUN, "plain.py", env={"GLOO_SOCKET_IFNAME": "absent0"})
     result.assert_recovered("no-interface")
     assert result.report["permanent"] == [
-        "GLOO_SOCKET_IFNAME=lo NCCL_SOCKET_IFNAME=lo " + " ".join(TORCHRUN) + " plain.py"
+        "GLOO_SOCKET_IFNAME=lo NCCL_SOCKET_IFNAME=lo " + " ".join(FORKING_TORCHRUN) + " plain.py"
     ]
 
 

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from harness import TORCHRUN, job, on_url, spawned, unused_port
+from harness import FORKING_TORCHRUN, TORCHRUN, job, on_url, spawned, unused_port
 
 pytestmark = pytest.mark.torch
 
@@ -50,10 +50,11 @@ def test_a_scripts_own_store_is_moved(box):
 def test_a_side_store_is_moved_without_touching_torchruns_port(box):
     body = f"""
         dist.init_process_group("gloo")
-        side = dist.TCPStore("127.0.0.1", {box.hold_port()}, 2, dist.get_rank() == 0)
+        if dist.get_rank() == 0:
+            side = dist.TCPStore("127.0.0.1", {box.hold_port()}, 1, True)
         train()"""
     box.write("train.py", job(body))
-    command = [*TORCHRUN, f"--master-port={unused_port()}", "train.py"]
+    command = [*FORKING_TORCHRUN, f"--master-port={unused_port()}", "train.py"]
     result = box.watch(*command)
     result.assert_recovered("port-in-use")
     assert result.report["attempts"][1]["command"] == command

@@ -3,7 +3,7 @@
 import resource
 
 import pytest
-from harness import KILLED, TORCHRUN, job, spawned, unused_port
+from harness import FORKING_TORCHRUN, KILLED, TORCHRUN, job, spawned, unused_port
 
 pytestmark = pytest.mark.torch
 
@@ -126,4 +126,4 @@ def test_a_launcher_with_restarts_left_goes_first(box):
         assert os.environ["TORCHELASTIC_RESTART_COUNT"] == "1"
         train()"""
     box.write("train.py", job(body))
-    box.watch(*on_loopback("--max-restarts=1", "train.py")).assert_trained("ok")
+    box.watch(*FORKING_TORCHRUN, f"--master-port={unused_port()}", "--max-restarts=1", "train.py").assert_trained("ok")

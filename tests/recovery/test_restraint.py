@@ -97,7 +97,7 @@ def test_one_rank_of_several_is_not_moved_alone(box):
 
 def test_no_relaunch_follows_a_signal(box):
     wait = "import signal\nsignal.signal(signal.SIGTERM, lambda *_: None)\nopen('up', 'w').write('yes')\n"
-    box.write("train.py", wait + on_url(box.hold_port()))
+    box.write("train.py", wait + on_url(box.hold_port(), ranks=1))
     process = box.start("python", "train.py")
     box.await_file("up")
     process.send_signal(signal.SIGTERM)

@@ -1,5 +1,5 @@
 import pytest
-from harness import KILLED, TORCHRUN, job, unused_port
+from harness import FORKING_TORCHRUN, KILLED, job, unused_port
 
 pytestmark = pytest.mark.torch
 
@@ -122,9 +122,10 @@ def test_ranks_that_step_without_exchanging_gradients_are_noticed(box):
     assert careless(box, "train(stock=True)").report["verification"]["warnings"] == []
 
 
-def test_ranks_that_a_launcher_started_but_that_train_alone_are_not_verified(box):
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_ranks_that_a_launcher_started_but_that_train_alone_are_not_verified(box, method):
     box.write("train.py", job("train()"))
-    result = box.watch(*TORCHRUN, f"--master-port={unused_port()}", "train.py")
+    result = box.watch(*FORKING_TORCHRUN, f"--start-method={method}", f"--master-port={unused_port()}", "train.py")
     assert (result.code, result.report["verification"]["status"]) == (0, "unverified")
     assert "warning: 2 ranks were started, but this job has 1" in result.said
 

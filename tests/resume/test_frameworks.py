@@ -53,20 +53,13 @@ LIGHTNING = """
         """
 
 
-def test_lightning_is_resumed(box):
-    box.write("train.py", job(LIGHTNING + 'new_trainer("out").fit(Model(), data)'))
-    result = box.watch("python", "train.py", options=["--resumable"])
-    assert_resumed(result, 20)
-    assert "resumed from out/epoch=1-step=20.ckpt; about 5 steps lost" in result.said
-
-
-def test_the_training_after_a_search_for_the_learning_rate_is_resumed(box):
+def test_lightnings_training_is_resumed_and_its_search_for_a_learning_rate_is_not(box):
     search = "lightning.pytorch.tuner.Tuner(trainer).lr_find(model, data, num_training=15, update_attr=False)"
     body = f'trainer, model = new_trainer("out"), Model(); {search}; trainer.fit(model, data)'
     box.write("train.py", job(LIGHTNING + body))
     result = box.watch("python", "train.py", options=["--resumable"])
     assert_resumed(result, 0, 0, 20)
-    assert "step=20.ckpt; about 5 steps lost" in result.said
+    assert "resumed from out/epoch=1-step=20.ckpt; about 5 steps lost" in result.said
 
 
 @pytest.mark.parametrize("dies_at", [5, 25])

@@ -34,6 +34,12 @@ def _after_rendezvous(call: Call) -> None:
 
 def patch_workers(api: ModuleType) -> None:
     wrap(api.PContext, "__init__", after=_after_workers_planned, names=("self",))
+    wrap(api, "_wrap", before=_before_worker_runs)
+
+
+def _before_worker_runs(call: Call) -> None:
+    """A rank that runs a function, as under `elastic_launch`, is given its variables only after it has started."""
+    channel.STARTING_ENV.update(call.get("envs")[call.get("local_rank")])
 
 
 def _after_workers_planned(call: Call) -> None:
