@@ -63,6 +63,8 @@ def box(tmp_path, request):
         sandbox.env["TESTS_FORBID_TORCH"] = "1"  # Keeps the marker true, and the quick tests quick.
     if request.node.get_closest_marker("gpu"):
         sandbox.forks = False  # This process has loaded the GPU's driver, which a fork cannot use.
+    elif request.path.parent.name not in ("transparency", "hook", "windows"):  # These look at how a process ends.
+        sandbox.env["TESTS_SKIP_DESTRUCTORS"] = "1"
     journal = request.config.getoption("--record-journals") and request.node.get_closest_marker("journal")
     if journal:
         sandbox.env["DDP_WATCH_DEBUG"] = "1"

@@ -12,7 +12,9 @@ SLOW = 6
 @pytest.mark.journal("silent-holder")
 def test_a_silent_program_on_the_rendezvous_endpoint(box):
     endpoint = f"--rdzv-endpoint=127.0.0.1:{box.hold_port()}"
-    result = box.watch(*FORKING_TORCHRUN, "--rdzv-backend=c10d", endpoint, "--local-addr=127.0.0.1", "plain.py", fast=True)
+    result = box.watch(
+        *FORKING_TORCHRUN, "--rdzv-backend=c10d", endpoint, "--local-addr=127.0.0.1", "plain.py", fast=True
+    )
     result.assert_recovered("port-in-use")
     assert not box.leftovers()
 

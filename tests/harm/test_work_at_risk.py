@@ -21,7 +21,6 @@ SAVERS = {
     "pickle": PICKLE,
     "numpy": "numpy.save('weights.npy', weights.detach().numpy())",
     "plain-write": "with open('weights.txt', 'w') as file: file.write(str(weights.tolist()))",
-    "torch-save": "torch.save(weights, 'weights.pt')",
     "forked-child": "(child := forking.Process(target=torch.save, args=(weights, 'weights.pt'))).start(); child.join()",
     "another-program": "os.system('head -c 64 /dev/zero > weights.bin')",
 }

@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 import re
 import sys
 
@@ -31,7 +32,8 @@ def run_hooked(box, body, settings=None):
     if settings is not None:
         (channel / "settings.json").write_text(settings)
     box.write("hooked.py", body)
-    result = box.finish(box.spawn(["python", "hooked.py"], {"PYTHONPATH": HOOK_FOLDER, "DDP_WATCH_CHANNEL": channel}))
+    env = {"PYTHONPATH": f"{HOOK_FOLDER}{os.pathsep}{box.env['PYTHONPATH']}", "DDP_WATCH_CHANNEL": channel}
+    result = box.finish(box.spawn(["python", "hooked.py"], env))
     assert result.code == 0, result.err
     return result, [json.loads(line) for line in (channel / "events.jsonl").read_text().splitlines()]
 
@@ -62,7 +64,7 @@ def test_a_traceback_reads_as_it_does_without_the_hook(box):
     box.write("train.py", job("dist.init_process_group('gloo', 'nowhere://')"))
     bare = box.finish(box.spawn(["python", "train.py"])).err
     assert "Traceback" in bare
-    watched = box.watch("python", "train.py").err.partition("ddp-watch:")[0]
+    watched = box.watch("python", "train.py", options=["--no-fix"]).err.partition("ddp-watch:")[0]
     if sys.version_info < (3, 11):  # There, a frame cannot take itself out of a traceback.
         watched = re.sub(r".*_ddp_watch_hook.*\n.*\n", "", watched)
     assert watched == bare

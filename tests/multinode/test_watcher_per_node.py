@@ -49,22 +49,18 @@ def test_a_c10d_master_that_does_not_know_its_own_address(box):
     assert ["is_host=1" in result.said for result in results] == [True, False]
 
 
-def test_every_node_names_the_bug_and_where_it_arose(box):
-    box.write("train.py", job(FAILS_ON_RANK_1.format(before="pass", failure="raise KeyError('token=hunter2hunter2')")))
-    for result in run_nodes(box, [forking("train.py")] * 2):
-        result.assert_not_relaunched("user-error", "On node1: Rank 1 raised KeyError")
-        assert result.report["attempts"][0]["diagnosis"]["host"] == "node1"
-        assert "hunter2" not in result.said
-
-
-@pytest.mark.parametrize(("failing", "start"), [(0, torchrun), (1, forking)])
-def test_a_node_that_hangs_after_the_join_learns_why(box, failing, start):
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_node_that_hangs_after_the_join_learns_why(box, failing):
     # gloo notices a dead peer and NCCL may not, so the survivor waits in torch for a key that never comes.
     hang = "dist.distributed_c10d._store_based_barrier(rank, dist.HashStore(), 'x', 2, timedelta(hours=1))"
-    body = FAILS_ON_RANK_1.format(before=f"rank == {failing} or {hang}", failure="raise KeyError('labels')")
+    body = FAILS_ON_RANK_1.format(
+        before=f"rank == {failing} or {hang}", failure="raise KeyError('token=hunter2hunter2')"
+    )
     box.write("train.py", job("from datetime import timedelta" + body.replace("if rank == 1", f"if rank == {failing}")))
-    for result in run_nodes(box, [start("train.py", watch=f"{FAST_WATCH} --")] * 2):
+    for result in run_nodes(box, [forking("train.py", watch=f"{FAST_WATCH} --")] * 2):
         result.assert_not_relaunched("user-error", f"On node{failing}: Rank {failing} raised KeyError")
+        assert result.report["attempts"][0]["diagnosis"]["host"] == f"node{failing}"
+        assert "hunter2" not in result.said
 
 
 def test_a_checkpoint_on_one_node_keeps_all_from_relaunching(box):

@@ -1,5 +1,5 @@
 import pytest
-from harness import TORCHRUN, job, spawned, unused_port
+from harness import FORKING_TORCHRUN, job, spawned, unused_port
 
 pytestmark = pytest.mark.torch
 
@@ -20,7 +20,7 @@ def test_gloo_stands_in_for_nccl_in_side_groups_and_averages(box):
         assert value.item() == 1.5
         train(stock=True)"""
     box.write("train.py", job(body))
-    result = box.watch(*TORCHRUN, "train.py")
+    result = box.watch(*FORKING_TORCHRUN, "train.py")
     result.assert_recovered("backend-unavailable")
     assert "warning: gloo can be much slower" in result.said
     assert result.report["attempts"][1]["fixes"][0]["risk"] == "slower"

@@ -143,10 +143,8 @@ def test_a_sites_own_rule_brings_its_cure(box):
         summary = "An old solver shadows ours."
         advice = [{ text = "Use ours", remove = { SOLVER_PATH = "*/old" }, env = { SOLVER = "2" }, risk = "safe" }]"""
     box.write("rules/site.toml", rule)
-    body = """
-        if (os.environ["SOLVER_PATH"], os.environ.get("SOLVER")) != ("/opt/new", "2"):
-            raise RuntimeError("the solver is too " + "old")
-        train()"""
-    box.write("train.py", job(body))
+    solver = """if (os.environ["SOLVER_PATH"], os.environ.get("SOLVER")) != ("/opt/new", "2"):
+        raise RuntimeError("the solver is too " + "old")"""
+    box.write("train.py", f"import os\n{solver}\n" + job("train()"))
     env = {"DDP_WATCH_RULES": box.folder / "rules", "SOLVER_PATH": os.pathsep.join(["/opt/old", "/opt/new"])}
     box.watch("python", "train.py", env=env).assert_recovered("library-conflict", ranks=1)

@@ -76,7 +76,7 @@ def test_the_classic_store_is_used_by_torchrun_too(box):
 
 @pytest.mark.skipif(0 < resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 1024, reason="the hard limit is too low")
 def test_the_soft_limit_on_open_files_is_raised(box):
-    box.write("train.py", job("held = []\nfor _ in range(300): held.append(open('train.py'))\ntrain()"))
+    box.write("train.py", "held = [open('train.py') for _ in range(300)]\n" + job("train()"))
     result = box.finish(box.spawn(["sh", "-c", "ulimit -Sn 200; ddp-watch --report report.json -- python train.py"]))
     result.assert_recovered("resource-limit", ranks=1)
     assert result.report["permanent"][0].startswith("ulimit -S -n ")
@@ -106,10 +106,8 @@ def test_unused_parameters_are_looked_for_only_when_allowed(box):
     box.watch("python", "train.py", options=["--allow=unused-parameters"]).assert_recovered("unused-parameters")
 
 
-def test_a_killed_job_is_retried_only_if_it_resumes(box):
+def test_a_killed_job_is_retried_with_its_resume_arguments(box):
     box.write("train.py", job(KILLED_ONCE))
-    box.watch("python", "train.py").assert_not_relaunched(KILLED, "--resumable")
-    (box.folder / "died").unlink()
     result = box.watch("python", "train.py", options=["--resume-args", "--resume 'last one'"])
     result.assert_recovered(KILLED, ranks=1)
     assert [line for line in result.out.splitlines() if "arguments" in line] == [

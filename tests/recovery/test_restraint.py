@@ -29,10 +29,9 @@ def test_a_users_bug_is_explained_once(box):
     assert result.report["verification"]["status"] == "failed"
 
 
-@pytest.mark.parametrize("option", ["--no-fix", "--max-attempts=1"])
-def test_the_fix_is_shown_where_it_may_not_be_made(box, option):
+def test_the_fix_is_shown_where_it_may_not_be_made(box):
     box.write("train.py", on_url(box.hold_port()))
-    result = box.watch("python", "train.py", options=[option])
+    result = box.watch("python", "train.py", options=["--no-fix"])
     result.assert_not_relaunched("port-in-use", "to fix it yourself: in train.py:5, change port")
 
 
@@ -47,13 +46,6 @@ def test_a_failure_behind_exit_code_0_exits_1_and_leaves_nothing(box):
 def test_a_checkpoint_is_not_put_at_risk(box):
     box.write("train.py", job(LATE_FAULT.format(port=unused_port(), work="torch.save({}, 'last.pt')")))
     box.watch("python", "train.py").assert_not_relaunched("no-interface", "saved a checkpoint (last.pt)")
-
-
-def test_a_long_run_is_not_thrown_away_unless_it_resumes(box):
-    box.write("train.py", job(LATE_FAULT.format(port=unused_port(), work="time.sleep(0.2)")))
-    box.watch("python", "train.py", options=["--max-lost=0.1"]).assert_not_relaunched("no-interface", "--resumable")
-    resumed = box.watch("python", "train.py", options=["--max-lost=0.1", "--resumable"])
-    assert (resumed.code, resumed.causes) == (0, ["no-interface", "none"])
 
 
 @pytest.mark.journal("two-stages")

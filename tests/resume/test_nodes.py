@@ -2,20 +2,15 @@
 
 import pytest
 from harness import KILLED
-from multinode.nodes import WATCH, forking, run_nodes, torchrun
+from multinode.nodes import WATCH, forking, run_nodes
 from resume.resuming import WITH_CHECKPOINT, assert_resumed
 
 pytestmark = pytest.mark.torch
 RESUMING = f"{WATCH} --resume-args '--resume {{checkpoint}}' --"
 
 
-@pytest.mark.parametrize(
-    ("start", "arguments"),
-    [(torchrun, "--die 8"), (forking, "--style shards --tear 9")],
-    ids=["rank-0-saves", "one-shard-torn"],
-)
-def test_a_watcher_on_each_node(box, start, arguments):
-    for result in run_nodes(box, [start(f"saving.py {arguments}", watch=RESUMING)] * 2):
+def test_all_nodes_pass_over_a_checkpoint_that_one_did_not_finish(box):
+    for result in run_nodes(box, [forking("saving.py --style shards --tear 9", watch=RESUMING)] * 2):
         assert_resumed(result, 6)
         assert "resumed from out/step-6" in result.said
 

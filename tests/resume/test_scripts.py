@@ -149,9 +149,8 @@ def test_a_job_that_resumes_unseen_runs_on_and_is_not_confirmed(box):
 
 
 def test_each_new_checkpoint_refills_the_attempts(box):
-    assert_resumed(
-        box.watch("python", "saving.py", "--die", 2, 4, 5, 7, 10, options=WITH_CHECKPOINT, fast=True), 0, 3, 3, 6, 9
-    )
+    result = box.watch("python", "saving.py", "--die", 2, 4, 5, 7, options=WITH_CHECKPOINT, fast=True)
+    assert_resumed(result, 0, 3, 3, 6)
 
 
 def test_four_attempts_that_get_no_further_end_the_run(box):

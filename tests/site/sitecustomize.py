@@ -19,29 +19,21 @@ def let_nccl_settle():
         time.sleep(0.4)
 
 
-def lengthen_time_slice(milliseconds):
-    """Many ranks load torch at once on few cores, and in short slices each evicts the others from the caches.
-
-    Kernels before Linux 6.12 ignore the request.
-    """
-    import ctypes
-    import struct
-
-    sched_setattr = {"x86_64": 314, "aarch64": 274}.get(os.uname().machine)
-    if sched_setattr:
-        attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, milliseconds * 10**6, 0, 0)
-        ctypes.CDLL(None).syscall(sched_setattr, 0, attributes, 0)
+@atexit.register
+def skip_libtorchs_destructors():
+    """They run after Python has finished, and take a tenth of a short job's time."""
+    if "torch._C" in sys.modules and os.environ.get("TESTS_SKIP_DESTRUCTORS"):
+        libc = sys.modules["ctypes"].CDLL(None)
+        if hasattr(libc, "on_exit"):
+            libc.on_exit(libc._exit, None)
 
 
-class BeforeTorchLoads:
+class TorchForbidden:
     @staticmethod
     def find_spec(name, path=None, target=None):
-        if name != "torch._C":
-            return
-        if os.environ.get("TESTS_FORBID_TORCH"):
+        if name == "torch._C":
             raise SystemExit("this test loads torch, but lacks the `torch` marker")
-        if sys.platform == "linux":
-            lengthen_time_slice(40)
 
 
-sys.meta_path.insert(0, BeforeTorchLoads)
+if os.environ.get("TESTS_FORBID_TORCH"):
+    sys.meta_path.insert(0, TorchForbidden)

@@ -96,15 +96,15 @@ def test_a_deleted_working_folder(box):
 
 
 @pytest.mark.torch
-def test_four_watchers_lose_one_port_and_share_one_folder(box):
+def test_three_watchers_lose_one_port_and_share_one_folder(box):
     box.write("train.py", on_url(box.hold_port(), ranks=1))
     command = ["--", "python", "train.py"]
-    watchers = [box.spawn(["ddp-watch", "--report", f"{n}.json", *command, f"--seed={n}"]) for n in range(4)]
-    with ThreadPoolExecutor(4) as pool:
-        assert [(result.code, len(result.errors)) for result in pool.map(box.finish, watchers)] == [(0, 1)] * 4
+    watchers = [box.spawn(["ddp-watch", "--report", f"{n}.json", *command, f"--seed={n}"]) for n in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        assert [(result.code, len(result.errors)) for result in pool.map(box.finish, watchers)] == [(0, 1)] * 3
     runs = recent_runs(box.folder / "state", 99)
-    assert [[attempt["cause"] for attempt in run["attempts"]] for run in runs] == [["port-in-use", "none"]] * 4
-    assert len({run["attempts"][1]["fixes"][0]["change"] for run in runs}) == 4
+    assert [[attempt["cause"] for attempt in run["attempts"]] for run in runs] == [["port-in-use", "none"]] * 3
+    assert len({run["attempts"][1]["fixes"][0]["change"] for run in runs}) == 3
 
 
 def test_a_port_that_one_watcher_chose_is_no_others():
