@@ -19,7 +19,8 @@ from ddp_watch.extras import how_to_install
 STANDARD_INPUT = "-"
 _URL = re.compile(r"[a-z][a-z0-9+]+(://|::)")
 _ARCHIVE = re.compile(r"(?i)\.(zip|t[gx]z|tbz2?|tar(\.\w+)?)$")
-_JOURNAL = re.compile(r"attempt-\d+\.journal$")  # It repeats the failure that is in the log beside it.
+# A watched run's journals and debug log repeat the failure that is in the log beside them.
+_OWN_RECORD = re.compile(r"(?:attempt-\d+\.journal|\d{8}-\d{6}-\w+[/\\]debug\.log)$")
 _RANK_FILE = re.compile(r"(.*[/\\]attempt_\d+)[/\\](\d+)[/\\](?:stdout\.log|stderr\.log|error\.json)")
 
 
@@ -56,7 +57,7 @@ class Selection:
         if any(part.startswith(".") for part in parts) or any(_matches(path, self.exclude) for path in leading):
             return False
         if not self.include:
-            return not _JOURNAL.search(relative)
+            return not _OWN_RECORD.search(relative)
         return _matches("/".join(parts), self.include) or _ARCHIVE.search(relative) is not None
 
 

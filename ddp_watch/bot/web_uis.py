@@ -17,6 +17,8 @@ _BATCH_FILES = {
     r"ComfyUI_windows_portable": "run_nvidia_gpu.bat",
 }
 _NAMED = re.compile(r"(?i)(?<![a-z0-9_.-])[a-z0-9][a-z0-9_.-]{0,60}\.bat(?![a-z0-9])")
+# Only quotes show where a name with spaces begins.
+_QUOTED = re.compile(r"""["`\u201c\u300c](?!call |start |run )(\w[\w .()-]{0,60}\.(?i:bat))["`\u201d\u300d]""")
 _STARTS_NOTHING = re.compile(r"(?i)activate|install|setup|update|conda|vcvars|vsdevcmd|build|ddp-watch")
 _WINDOWS = re.compile(r"\b[A-Z]:\\|WinError|(?i:\bwin(?:dows|1[01])\b)", re.ASCII)
 _OWN_PYTHON = re.compile(r"(?i)(?<![\w.-])(runtime|python_embedd?ed|v?env)\\(?:lib\\|python\.exe)")
@@ -34,7 +36,10 @@ class WebUi(NamedTuple):
 def find_web_ui(text: str, repository: str) -> WebUi | None:
     """Returns the web UI that an issue is about. The file that the reporter names is preferred to the usual one."""
     started = (name for one in languages().values() for name in re.findall(one.words["started_file"], text))
-    file = next((name for name in chain(started, _NAMED.findall(text)) if not _STARTS_NOTHING.search(name)), None)
+    named = (name for name in chain(started, _NAMED.findall(text)) if not _STARTS_NOTHING.search(name))
+    file = next(named, None)
+    if file is not None:
+        file = next((name for name in _QUOTED.findall(text) if name.endswith(f" {file}")), file)
     if file is None and _WINDOWS.search(text) and 'File "/' not in text:
         known = (
             name for where in (repository, text) for key, name in _BATCH_FILES.items() if re.search(f"(?i){key}", where)

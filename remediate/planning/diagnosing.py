@@ -4,6 +4,7 @@ import contextlib
 import logging
 from dataclasses import replace
 from pathlib import Path
+from textwrap import indent
 
 from ddp_watch.analyzer.diagnosis import Diagnosis
 from ddp_watch.analyzer.stream import Analyzer, with_advice
@@ -94,7 +95,8 @@ def _from_log_and_hook(attempt: FailedAttempt, log: Path) -> Diagnosis:
     diagnosis = diagnose_log(log, attempt.options.rules, attempt.exit_code, attempt.launch.command, attempt.log_start)
     is_user_error = diagnosis.cause == causes.USER_ERROR
     error = attempt.exception or ("" if is_user_error else attempt.caught)
-    if error and (is_user_error or _names_no_cause(diagnosis)) and (reported := _of_exception(error, attempt)):
+    rank = attempt.first_rank if attempt.exception else None
+    if error and (is_user_error or _names_no_cause(diagnosis)) and (reported := _of_exception(error, attempt, rank)):
         adds_nothing = _names_no_cause(reported) or reported.cause == diagnosis.cause
         if diagnosis.cause == causes.UNKNOWN or not adds_nothing:
             diagnosis = reported
@@ -115,11 +117,12 @@ def _with_hidden_bind_error(diagnosis: Diagnosis, attempt: FailedAttempt) -> Dia
     return diagnosis
 
 
-def _of_exception(error: str, attempt: FailedAttempt) -> Diagnosis | None:
+def _of_exception(error: str, attempt: FailedAttempt, rank: int | None = None) -> Diagnosis | None:
     """Returns None where the analysis fails, as it then has for the log too."""
     with contextlib.suppress(Exception):
         analyzer = Analyzer(attempt.options.rules)
-        analyzer.feed(f"Traceback (most recent call last):\n{error}\n".encode(errors="replace"))
+        label = "" if rank is None else f"[rank{rank}]: "  # As torch labels a traceback.
+        analyzer.feed(indent(f"Traceback (most recent call last):\n{error}\n", label).encode(errors="replace"))
         reported = analyzer.finish(exit_code=attempt.exit_code, command=attempt.launch.command)
         return replace(reported, evidence=tuple(replace(item, line=0) for item in reported.evidence))
     return None

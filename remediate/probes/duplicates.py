@@ -26,9 +26,7 @@ def find_duplicate(
     It must be older than this watcher, or stand behind the port's `holder`. Of two that start together, one goes on.
     """
     we, holding = psutil.Process(), tree.find(holder) if holder else None
-    ours, behind_port = {we, *we.parents()}, set()
-    with contextlib.suppress(psutil.Error):
-        behind_port = {holding, *holding.parents()} if holding else set()
+    ours, behind_port = {we, *tree.ancestors(we)}, {holding, *tree.ancestors(holding)} if holding else set()
     wanted, age = _canonical(command), (we.create_time(), we.pid)
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):

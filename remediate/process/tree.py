@@ -40,6 +40,17 @@ def descendants(process: psutil.Process) -> list[psutil.Process]:
         return []
 
 
+def ancestors(process: psutil.Process) -> list[psutil.Process]:
+    """Returns the nearest first. psutil's `parents` stops at the lowest pid in sight, which need not be init's."""
+    line = [process]
+    with contextlib.suppress(psutil.Error):
+        while (parent := psutil.Process(line[-1].ppid())) not in line:
+            if parent.create_time() > line[-1].create_time():  # The parent is gone, and its pid in use again.
+                break
+            line.append(parent)
+    return line[1:]
+
+
 def executable(process: psutil.Process) -> str:
     try:
         return process.exe()
@@ -121,7 +132,7 @@ class ProcessTree:
         if process in self._known or process.pid in self._listed():
             return True
         try:
-            return self._is_marked(process) or not self._known.isdisjoint(process.parents())
+            return self._is_marked(process) or not self._known.isdisjoint(ancestors(process))
         except psutil.Error:
             return False
 

@@ -3,10 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ..hook._ddp_watch_hook.variables import scheduler_of
 from .jobs import Job, JobKind, JobStage
-from .processes import JoinStage, Life, TrackedProcess
+from .processes import Ending, EndingKind, JoinStage, Life, TrackedProcess
 
 _SIBLING_SECONDS = 1.0
 _LOADING_SECONDS = 15.0  # By then, ranks that were started together have all loaded torch.
@@ -87,6 +88,16 @@ class JobTable:
         self.jobs.append(Job(self._next_id, kind, now, world_size, meeting_place))
         self._next_id += 1
         return self.jobs[-1]
+
+    def close_launches(self, launcher: TrackedProcess, now: float) -> None:
+        """Ends the jobs of a program that launches again, so that the new job is not taken for their restart.
+
+        They keep the launcher as it was, as though it had exited with 0.
+        """
+        as_it_was = replace(launcher, life=Life.GONE, gone_at=now, ending=Ending(now, EndingKind.CHOSEN, 0))
+        for job in self.jobs:
+            if job.launcher is launcher:
+                job.launcher = as_it_was
 
     def add_launcher(self, launcher: TrackedProcess, world_size: int | None, restarts: int, now: float) -> Job:
         job = self._add(JobKind.LAUNCHED, now, world_size)

@@ -118,6 +118,7 @@ def _became_rank(event: events.BecameRank, process: TrackedProcess, state: RunSt
 
 @apply_report.register
 def _launching(event: events.Launching, process: TrackedProcess, state: RunState) -> None:
+    state.table.close_launches(process, event.time)
     sizes = event.min_nodes, event.max_nodes, event.ranks_per_node
     process.rendezvous = Rendezvous(
         event.backend, event.endpoint, event.run_id, *sizes, event.node_rank, tuple(event.program)

@@ -57,7 +57,8 @@ def result_of(state: RunState, job: Job) -> JobResult:
     # The ranks of the user's own launcher are no job alone, and a fork has only its parent's command.
     parent = state.processes.get(main.ppid) if main.program.is_forked else None
     is_own_command = job.launcher is not None or main.program.is_forked or job.world_size == 1
-    rerun_in = main.program.cwd if is_own_command and state.root_process not in (main, parent or main) else None
+    is_root = state.root_process is not None and state.root_process.pid in (main.pid, (parent or main).pid)
+    rerun_in = main.program.cwd if is_own_command and not is_root else None
     if failure is not None and not failure.is_secondary:
         diagnosis = failure.findings.diagnosis
         return JobResult(command, "failed", diagnosis.cause, diagnosis.summary, rerun_in)

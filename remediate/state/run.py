@@ -164,7 +164,8 @@ class RunState:
     @property
     def principal_job(self) -> Job | None:
         """The job to judge the attempt by: the latest with a group, else the latest that trained, else the latest."""
-        return max(reversed(self.jobs), key=lambda job: job.standing, default=None)
+        current = (job for job in reversed(self.jobs) if not job.is_superseded)
+        return max(current, key=lambda job: job.standing, default=None)
 
     @property
     def failed_job(self) -> Job | None:

@@ -20,7 +20,7 @@ def parents_only_wait(
 ) -> Answer:
     """Looks at each ancestor of the failed rank, up to the first that it shares with its blocked peers."""
     try:
-        lines = [[peer, *(parent for parent in peer.parents() if own.holds(parent))] for peer in peers]
+        lines = [[peer, *(parent for parent in tree.ancestors(peer) if own.holds(parent))] for peer in peers]
         lineage = {process for line in lines for process in line}
         parent = tree.find(failed.ppid)
         if parent is None or not own.holds(parent) or not tree.is_alive(parent):
@@ -28,7 +28,7 @@ def parents_only_wait(
             above = lines[0][1:] if lines else []
             parents = above[: next((n for n, one in enumerate(above) if not _is_shell(one)), len(above)) + 1]
         else:
-            line = [parent, *(one for one in parent.parents() if own.holds(one))]
+            line = [parent, *(one for one in tree.ancestors(parent) if own.holds(one))]
             parents = line[: next((n for n, one in enumerate(line) if one in lineage), len(line)) + 1]
         answers = [_is_busy(one, failed, lineage, state, channel) for one in parents if one not in peers]
     except (psutil.Error, OSError):

@@ -19,6 +19,7 @@ from ..state.topology import expected_ranks, topology_of
 
 _MAX_DEVICES_NAMED = 8
 _SETTLE_SECONDS = 20.0  # Forward passes on the CPU are often only a trial before the model moves to the GPU.
+_SIGNAL_SECONDS = 5.0  # A signal can reach the ranks this long before it reaches the watcher.
 _MARGIN = 1.5
 
 
@@ -61,7 +62,7 @@ def _doubt(state: RunState, job: Job, now: float) -> str | None:
     if computed < size or not computed:
         return f"{computed} of {size} ranks were seen to compute"
     # What a request to stop did to the ranks says nothing about the job.
-    if not state.is_interrupted and job.failed_at is not None and not job.was_abandoned:
+    if job.failed_at is not None and not job.was_abandoned and not _follows_a_stop_request(state, job.failed_at):
         return "a rank has failed"
     if not state.is_interrupted and any(
         rank.ending and ended_well(state, rank) is Answer.UNKNOWN for rank in job.ranks
@@ -73,6 +74,11 @@ def _doubt(state: RunState, job: Job, now: float) -> str | None:
     if not job.was_abandoned and not all(_is_past(rank, point, now) for rank in job.ranks):
         return "the job has not yet passed the point where the attempt before failed"
     return None
+
+
+def _follows_a_stop_request(state: RunState, time: float) -> bool:
+    requests = [one for one in state.signals if one.is_stop_request] or state.signals[-1:]
+    return state.is_interrupted and time > requests[0].time - _SIGNAL_SECONDS
 
 
 def _works_unconnected(job: Job, rank: TrackedProcess, now: float) -> bool:

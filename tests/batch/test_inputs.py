@@ -102,6 +102,13 @@ def test_a_runs_journal_is_not_taken_for_a_second_failure(box, logs):
     assert list(causes(triage(box, "--json", "logs/attempt-1.journal"))) == ["logs/attempt-1.journal"]
 
 
+def test_only_a_runs_own_debug_log_is_left_out(box, logs):
+    for folder in ("20260101-120000-ab_12xyz", "wandb"):
+        (logs / folder).mkdir()
+        (logs / folder / "debug.log").write_text(NO_NCCL)
+    assert list(causes(triage(box, "--json", "logs"))) == ["logs/wandb/debug.log"]
+
+
 def test_globs_choose_files_folders_and_members(box, logs):
     for name in ("a.log", "a.txt", "run/b.log", "run/wandb/c.log", ".cache/d.log"):
         (logs / name).parent.mkdir(exist_ok=True)

@@ -47,6 +47,8 @@ def test_a_web_uis_user_is_told_the_file_the_line_and_how_to_get_ddp_watch(githu
         ("on Windows 11", "someone/Applio", "run-applio.bat"),
         ('From Windows I log in to the server: File "/srv/RVC/a.py"', REPO, None),
         ("C:\\work\\train.py, args.batch_size", REPO, None),
+        ('I double-click "Start Training UI.bat"', REPO, "Start Training UI.bat"),
+        ("My shortcut has `call go.bat`", REPO, "go.bat"),
     ],
 )
 def test_which_batch_file(text, repository, file):

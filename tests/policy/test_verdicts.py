@@ -9,6 +9,7 @@ from ddp_watch.remediate.hook._ddp_watch_hook import events as reports
 from ddp_watch.remediate.model import actions, observations
 from ddp_watch.remediate.model.findings import Occasion
 from ddp_watch.remediate.policy.replay import replay
+from ddp_watch.remediate.verify.verification import verify
 
 
 def judge(places, listed=None):
@@ -58,6 +59,16 @@ def test_a_cpu_run_draws_a_warning_only_beside_a_gpu_that_is_not_hidden():
     only(events, observations.DriverSeen)[0].gpus = ("L4",)
     (warning,) = only(played(events).actions, actions.Finish)[0].verification.warnings
     assert "this torch was built for the CPU only" in warning
+
+
+@pytest.mark.parametrize(("seconds_earlier", "status"), [(1, "verified"), (10, "unverified")])
+def test_a_request_to_stop_excuses_only_the_failures_that_it_may_have_caused(seconds_earlier, status):
+    run = replay(before(events_of("pause"), reports.Exited))
+    failure = {**vars(only(events_of("pause"), reports.Exited)[0]), "code": 1, "raised": True, "exception": "KeyError"}
+    run.feed(reports.Exited(**failure))
+    asked_at = failure["time"] + seconds_earlier
+    run.feed(observations.SignalReceived(time=asked_at, number=2, is_stop_request=True))
+    assert verify(run.state, run.state.principal_job, asked_at).status == status
 
 
 def test_finished_jobs_and_past_workers_do_not_pile_up():

@@ -61,6 +61,13 @@ def _serve_rendezvous(config: Any) -> None:
         config.rdzv_configs["is_host"] = "1"
 
 
+def _program(call: Call) -> list[str]:
+    """Returns the words of the ranks' command line. A function has none: its arguments can be a whole data set."""
+    entrypoint = call.get("entrypoint")
+    is_script = isinstance(entrypoint, str) or getattr(entrypoint, "__name__", "") == "run_script_path"
+    return [str(argument) for argument in call.get("args")] if is_script else []
+
+
 def _before_launch(call: Call) -> None:
     config = call.get("config")
     progress.state.is_launcher = True
@@ -81,6 +88,6 @@ def _before_launch(call: Call) -> None:
             max_nodes=config.max_nodes,
             ranks_per_node=config.nproc_per_node,
             max_restarts=config.max_restarts,
-            program=[str(argument) for argument in call.get("args")],
+            program=_program(call),
         )
     )
