@@ -204,6 +204,11 @@ def job(body):
     )
 
 
+def curable():
+    """A script for tests that any curable fault serves. Its `missing-setting` comes before torch is loaded."""
+    return "import os\nprint('\\u2713'.encode(os.environ.get('PYTHONIOENCODING', 'cp1252')))\n" + job("train()")
+
+
 def spawned(setup, ranks=2, stock=False):
     """A script whose workers each run `setup`, which begins on line 5, and then train."""
     body = indent(f"{dedent(setup).strip()}\ntrain(stock={stock})", "    ")

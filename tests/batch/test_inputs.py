@@ -10,7 +10,6 @@ import zipfile
 
 import pytest
 from batch.samples import HEALTHY, NO_NCCL, OUT_OF_MEMORY, causes, triage
-from harness import TORCHRUN, job, unused_port
 
 from ddp_watch.analyzer.reading import unpacking
 
@@ -116,17 +115,6 @@ def test_globs_choose_files_folders_and_members(box, logs):
     (logs / "old.tar").write_bytes(tar_of(MEMBERS))
     found = causes(triage(box, "--json", "--include", "*.log", "--exclude", "wandb", "logs"))
     assert list(found) == ["logs/a.log", "logs/old.tar::a/one.log", "logs/run/b.log"]
-
-
-@pytest.mark.torch
-def test_the_ranks_of_a_real_torchrun_folder_are_one_job(box):
-    box.write("train.py", job("dist.init_process_group('gloo')\ntrain(lambda step, rank: 1 / (1 - rank))"))
-    box.finish(box.spawn([*TORCHRUN, f"--master-port={unused_port()}", "--redirects=3", "--log-dir=logs", "train.py"]))
-    (row,) = map(json.loads, triage(box, "--json", "--join-ranks", "logs").out.splitlines())
-    assert (row["path"].endswith("attempt_0"), row["cause"], row["rank"]) == (True, "user-error", 1)
-    evidence = row["evidence"][0]
-    lines = (box.folder / row["path"] / evidence["file"]).read_text().splitlines()
-    assert (evidence["file"], "ZeroDivisionError" in lines[evidence["line"] - 1]) == ("1/stderr.log", True)
 
 
 def test_urls_are_inputs(box, logs):

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from hangs.unwell import BACKWARD, BARRIER, PAUSED, forked, releasing_after, unwell, watch_until
+from hangs.unwell import BACKWARD, BARRIER, PAUSED, forked, touching_after, unwell, watch_until
 from harness import eventually, job
 from multinode.nodes import forking, run_nodes
 
@@ -68,10 +68,13 @@ def test_a_slow_rank_is_a_warning_with_its_cost(box):
     [
         ("", "step == 50 and model.weight.data.fill_(float('nan'))", "the weights turned NaN"),
         ("", "model.zero_grad(set_to_none=False)", "have not changed"),
-        ("model.mask = torch.nn.Parameter(torch.full([3], -torch.inf))", "", None),
-        ("", "step in (63, 66) and model.bias.data.fill_(float('nan') if step == 63 else 0)", None),
+        (
+            "model.mask = torch.nn.Parameter(torch.full([3], -torch.inf))",
+            "step in (63, 66) and model.bias.data.fill_(float('nan') if step == 63 else 0)",
+            None,
+        ),
     ],
-    ids=["NaN", "no-gradients", "a-mask", "NaN-that-is-mended"],
+    ids=["NaN", "no-gradients", "a-mask-and-NaN-that-is-mended"],
 )
 def test_weights_that_stay_nan_or_never_move_are_a_warning(box, setup, each_step, warning):
     body = f"""
@@ -89,23 +92,15 @@ def test_weights_that_stay_nan_or_never_move_are_a_warning(box, setup, each_step
     assert result.code == 0
 
 
-def test_the_watchers_of_two_nodes_prove_a_deadlock_together(box):
-    for result in run_nodes(box, [forking("unwell.py uneven-barrier")] * 2):
-        result.assert_not_relaunched("collective-mismatch", f"rank 1 in barrier at {BARRIER}")
-
-
-def test_each_node_shows_its_part_of_a_stall(box):
-    line = forking("unwell.py pause")
-    first, second = run_nodes(box, [f"{releasing_after('Nothing is stopped', 'err0')} {line}", line])
-    assert (first.code, second.code) == (0, 0)
-    assert f"rank 0 waits for its peers at {BACKWARD}" in first.said
-
-
-def test_a_rank_that_turns_slow_is_named_across_nodes(box):
-    line = forking("unwell.py slow")
-    first, second = run_nodes(box, [f"{releasing_after('is slow', 'err0')} {line}", line])
-    assert (first.code, second.code) == (0, 0)
+def test_the_watchers_of_two_nodes_name_a_slow_rank_show_a_stall_and_prove_a_deadlock(box):
+    line = forking("unwell.py worsening")
+    prompts = touching_after("is slow", "pause") + touching_after("Nothing is stopped", "release")
+    first, second = run_nodes(box, [prompts + line, line])
     assert "rank 1, on node1, is slow" in first.said
+    assert f"rank 0 waits for its peers at {BACKWARD}" in first.said
+    assert (box.folder / "went-on.log").exists()
+    for result in (first, second):
+        result.assert_not_relaunched("collective-mismatch", f"rank 1 in barrier at {BARRIER}")
 
 
 def test_one_watcher_around_srun_proves_a_deadlock(box):

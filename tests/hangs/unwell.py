@@ -32,6 +32,6 @@ def watch_until(box, words, command, **keywords):
     return result
 
 
-def releasing_after(words, log):
-    """The same as a line of shell, to put before a command."""
-    return f"(until grep -qs '{words}' {log}; do sleep 0.2; done; touch release enough) &"
+def touching_after(words, name):
+    """Shell to put before a node's command. It makes the file once the first node's watcher has said the words."""
+    return f"(until grep -qs '{words}' err0 || [ -e code0 ]; do sleep 0.2; done; touch {name}) & "

@@ -123,15 +123,13 @@ def test_a_parent_that_pauses_before_it_restarts_a_rank_finds_the_other_still_wa
 
 CARELESS_LAUNCHERS = {
     "joins": """
-        children = [forking.Process(target=worker, args=(rank,)) for rank in range(2)]
-        [child.start() for child in children]
-        [child.join() for child in children]""",
+from train import forking, worker
+children = [forking.Process(target=worker, args=(rank,)) for rank in range(2)]
+[child.start() for child in children]
+[child.join() for child in children]""",
     "waits": """
-        if sys.argv[1:]:
-            worker(int(sys.argv[1]))
-        else:
-            import subprocess
-            [child.wait() for child in [subprocess.Popen([sys.executable, __file__, rank]) for rank in "01"]]""",
+import subprocess, sys
+[child.wait() for child in [subprocess.Popen([sys.executable, "train.py", rank]) for rank in "01"]]""",
 }
 
 
@@ -141,9 +139,12 @@ def test_a_launcher_that_only_waits_and_ignores_exit_codes_is_still_cured(box, l
     body = f"""
         def worker(rank):
             dist.init_process_group("gloo", "tcp://127.0.0.1:{box.hold_port()}", rank=rank, world_size=2)
-            train(){CARELESS_LAUNCHERS[launcher]}"""
+            train()
+        if __name__ == "__main__":
+            worker(int(sys.argv[1]))"""
     box.write("train.py", job(body))
-    result = box.watch("python", "train.py")
+    box.write("launch.py", CARELESS_LAUNCHERS[launcher])
+    result = box.watch("python", "launch.py")
     result.assert_recovered("port-in-use")
     assert [one["outcome"] for one in result.report["jobs"]] == ["ok"]
 

@@ -1,7 +1,7 @@
 """A command is relaunched only when it is known that nothing would be overwritten or done twice."""
 
 import pytest
-from harness import job, unused_port
+from harness import curable, job, unused_port
 
 pytestmark = pytest.mark.torch
 
@@ -94,8 +94,8 @@ def test_a_job_that_was_moved_to_another_port_is_not_doubled_under_another_spell
 def test_resume_args_reach_the_training_through_a_shell_that_would_drop_them(box, command):
     box.write("run.sh", "python train.py\n")
     write_training(box, PICKLE)
-    result = box.watch(*command, options=["--resumable", "--resume-args=--resume last"])
-    assert result.out.splitlines() == ["started with []", "started with ['--resume', 'last']"], result.said
+    result = box.watch(*command, options=["--resumable", "--resume-args=--resume 'last one'"])
+    assert result.out.splitlines() == ["started with []", "started with ['--resume', 'last one']"], result.said
     assert (result.code, result.report["outcome"]) == (0, "recovered")
 
 
@@ -122,10 +122,9 @@ def test_a_script_that_ignores_its_resume_args_draws_a_warning(box, reads):
 def test_a_script_that_rotates_its_checkpoints_is_not_run_twice(box):
     (box.folder / "ckpt").mkdir()
     box.write("ckpt/model.pt", "precious")
-    url = f"tcp://127.0.0.1:{box.hold_port()}"
-    box.write("train.py", job(f"dist.init_process_group('gloo', {url!r}, rank=0, world_size=1)"))
+    box.write("train.py", curable())
     result = box.watch("sh", "-ec", "rm -rf ckpt.bak; mv ckpt ckpt.bak; mkdir ckpt; python train.py")
-    result.assert_not_relaunched("port-in-use", "has put ckpt.bak aside")
+    result.assert_not_relaunched("missing-setting", "has put ckpt.bak aside")
     assert (box.folder / "ckpt.bak/model.pt").read_text() == "precious"
 
 

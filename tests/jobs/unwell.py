@@ -1,4 +1,8 @@
-"""Trains with DDP until the file `enough` exists. The argument names what goes wrong on the last rank at step 20."""
+"""Trains with DDP until the file `enough` exists. The argument names what goes wrong on the last rank at step 20.
+
+With `worsening`, that rank is slow until the file `pause` exists, pauses until `release` does, and then runs out of
+batches before a barrier.
+"""
 
 import argparse
 import os
@@ -30,6 +34,11 @@ class Samples(torch.utils.data.IterableDataset):
         for index in range(20 if fault in ("uneven", "uneven-barrier") else 10**6):
             if (fault, index) == ("loader", 20):
                 await_release()
+            if fault == "worsening" and os.path.exists("pause"):
+                await_release()
+                yield from torch.rand(3, 3)
+                open("went-on.log", "w").close()
+                return
             yield torch.rand(3)
 
 
@@ -38,7 +47,7 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for step, batch in enumerate(torch.utils.data.DataLoader(Samples(), num_workers=int(args.fault == "loader"))):
     if (fault, step) == ("pause", 20):
         await_release()
-    time.sleep(0.3 if fault == "slow" and step >= 20 else 0.03)
+    time.sleep(0.3 if fault in ("slow", "worsening") and step >= 20 else 0.03)
     loss = model(batch).square().mean()
     loss.backward()
     optimizer.step()
@@ -48,6 +57,6 @@ for step, batch in enumerate(torch.utils.data.DataLoader(Samples(), num_workers=
         dist.all_reduce(is_enough)
         if is_enough:
             break
-if args.fault == "uneven-barrier":
+if args.fault in ("uneven-barrier", "worsening"):
     dist.barrier()
 dist.destroy_process_group()

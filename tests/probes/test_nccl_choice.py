@@ -52,21 +52,20 @@ def test_nccl_picks_what_is_predicted(box, layout, variable, expected):
     [
         "adapter eth1 169.254.9.9/16; refuse 169.254.9.9",
         f"{DOCKER}; refuse 172.17.0.1",
-        f"{ETH0}; refuse 10.1.0.1; sed -i '3a os.environ.update(NCCL_SOCKET_IFNAME=\"eth0\")' train.py",
+        f"{ETH0}; refuse 10.1.0.1; sed -i '1i import os; os.environ.update(NCCL_SOCKET_IFNAME=\"eth0\")' train.py",
         f"{ETH0}; adapter ib0 10.2.0.1/24; refuse 10.2.0.1",
     ],
 )
 @pytest.mark.torch
 def test_nccl_takes_the_interface_that_a_relaunch_sets(box, layout):
     """The choice and the connection are real. The message is replayed, since NCCL needs a GPU to get that far."""
-    body = """
+    connecting = """if True:
         import real_nccl, socket
         address, port = real_nccl.endpoint()
         print("nccl listens on", address, flush=True)
         if socket.socket().connect_ex((address, port)):
-            raise RuntimeError(f"socketStartConnect: Connect to {address}<{port}> failed : No route to host")
-        train()"""
-    box.write("train.py", job(body))
+            raise RuntimeError(f"socketStartConnect: Connect to {address}<{port}> failed : No route to host")\n"""
+    box.write("train.py", connecting + job("train()"))
     result = box.watch_isolated(layout, "python", "train.py", env={"NCCL_LIBRARY": LIBRARY})
     result.assert_recovered("wrong-interface", ranks=1)
     assert result.out.count("nccl listens on 127.0.0.1") == 1

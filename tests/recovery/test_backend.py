@@ -22,6 +22,7 @@ def test_gloo_stands_in_for_nccl_in_side_groups_and_averages(box):
     box.write("train.py", job(body))
     result = box.watch(*FORKING_TORCHRUN, "train.py")
     result.assert_recovered("backend-unavailable")
+    assert result.report["verification"]["warnings"] == []
     assert "warning: gloo can be much slower" in result.said
     assert result.report["attempts"][1]["fixes"][0]["risk"] == "slower"
     assert result.report["permanent"] == ["in train.py:5, change the backend to 'gloo'"]

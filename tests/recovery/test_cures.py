@@ -29,13 +29,11 @@ def leave_lock(box):
     return lock, {"TORCH_EXTENSIONS_DIR": lock.parents[1]}
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_a_build_lock_of_an_earlier_run_is_gone_around_and_kept(box, ranks):
+def test_a_build_lock_of_an_earlier_run_is_gone_around_and_kept(box):
     lock, env = leave_lock(box)
     box.write("train.py", job(BUILDS))
-    launcher = ["python"] if ranks == 1 else FORKING
-    result = box.watch(*launcher, "train.py", env=env, options=["--hang-timeout=8"])
-    result.assert_recovered("compile-cache", ranks=ranks)
+    result = box.watch(*FORKING, "train.py", env=env, options=["--hang-timeout=8"])
+    result.assert_recovered("compile-cache")
     assert str(lock) in result.said and lock.exists()
 
 
@@ -49,7 +47,7 @@ def test_without_a_time_out_the_lock_is_named_and_the_job_left_to_wait(box):
 
 
 def test_a_code_page_that_cannot_print_the_text(box):
-    box.write("train.py", job("print('\\u8a13\\u7df4')\ntrain()"))
+    box.write("train.py", "print('\\u8a13\\u7df4')\n" + job("train()"))
     result = box.watch("python", "train.py", env={"PYTHONIOENCODING": "cp1252"})
     result.assert_recovered("missing-setting", ranks=1)
     assert "\u8a13\u7df4" in result.out

@@ -25,11 +25,6 @@ def test_the_scripts_own_switch_is_used(box):
     assert result.report["permanent"] == ["python train.py --disable-cuda-graph"]
 
 
-def test_without_a_switch_there_is_no_relaunch(box):
-    box.write("train.py", job(CAPTURE.format(option="", captures="True")))
-    box.watch("python", "train.py").assert_not_relaunched("cuda-graph", "no switch was found")
-
-
 def test_a_switch_that_does_nothing_is_tried_once(box):
     option = "parser.add_argument('--no-cuda-graph', action='store_true')"
     box.write("train.py", job(CAPTURE.format(option=option, captures="True")))
@@ -100,7 +95,7 @@ def test_a_users_own_switch_is_thrown_and_its_lack_of_effect_noticed(box):
     assert "warning: CUDA graphs are still captured at capturing.py:10" in result.said
 
 
-def test_without_a_switch_the_line_that_captures_is_named(box):
+def test_without_a_switch_there_is_no_relaunch_and_the_capture_is_named(box):
     body = """
         try:
             torch.cuda.CUDAGraph.capture_begin(None)
@@ -108,4 +103,6 @@ def test_without_a_switch_the_line_that_captures_is_named(box):
             pass
         raise RuntimeError("CUDA error: operation not permitted when stream is capturing")"""
     box.write("train.py", job(body))
-    box.watch("python", "train.py").assert_not_relaunched("cuda-graph", "turns off the capture at train.py:5")
+    result = box.watch("python", "train.py")
+    result.assert_not_relaunched("cuda-graph", "no switch was found")
+    assert "turns off the capture at train.py:5" in result.said

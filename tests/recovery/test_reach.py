@@ -1,5 +1,6 @@
 """Jobs behind scripts, with output in files, or in interpreters that shut the hook out."""
 
+import json
 import subprocess
 import sys
 import sysconfig
@@ -13,9 +14,9 @@ HERE = "import sys; sys.path.insert(0, '.')\n"
 
 
 def test_a_port_in_a_script_that_overwrites_pythonpath(box):
-    box.write("run.sh", f"export PYTHONPATH=.\ntorchrun --nproc_per_node 2 --master_port {box.hold_port()} plain.py")
+    box.write("run.sh", f"export PYTHONPATH=.\ntorchrun --master_port {box.hold_port()} plain.py")
     result = box.watch("bash", "run.sh")
-    result.assert_recovered("port-in-use")
+    result.assert_recovered("port-in-use", ranks=1)
     (permanent,) = result.report["permanent"]
     assert permanent.startswith("in run.sh:2, change port")
 
@@ -61,11 +62,17 @@ def test_a_healthy_job_without_the_hook_is_not_called_verified(box):
     assert result.said.startswith("ddp-watch: not verified: the start-up hook did not load")
 
 
-def test_torchruns_redirected_output_is_read(box):
+def test_torchruns_redirected_output_is_read_and_its_folder_is_one_job_to_triage(box):
     box.write("train.py", job("dist.init_process_group('gloo')\ntrain(lambda step, rank: 1 / (1 - rank))"))
     result = box.watch(*TORCHRUN, f"--master-port={unused_port()}", "--redirects=3", "--log-dir=logs", "train.py")
     result.assert_not_relaunched("user-error", "train.py:5")
     assert "ZeroDivisionError" not in result.err.partition("ddp-watch:")[0]
+
+    (row,) = map(json.loads, box.run("triage", "--json", "--join-ranks", "logs").out.splitlines())
+    assert (row["path"].endswith("attempt_0"), row["cause"], row["rank"]) == (True, "user-error", 1)
+    evidence = row["evidence"][0]
+    lines = (box.folder / row["path"] / evidence["file"]).read_text().splitlines()
+    assert (evidence["file"], "ZeroDivisionError" in lines[evidence["line"] - 1]) == ("1/stderr.log", True)
 
 
 def test_output_that_a_script_redirects_is_read(box):

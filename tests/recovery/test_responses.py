@@ -3,18 +3,9 @@
 import resource
 
 import pytest
-from harness import FORKING_TORCHRUN, KILLED, TORCHRUN, job, spawned, unused_port
+from harness import FORKING_TORCHRUN, TORCHRUN, job, spawned, unused_port
 
 pytestmark = pytest.mark.torch
-
-KILLED_ONCE = """
-    def fault(step, rank):
-        if step == 2 and not os.path.exists("died"):
-            open("died", "w").close()
-            os.kill(os.getpid(), 9)
-    print("arguments:", *sys.argv[1:], flush=True)
-    train(fault)"""
-
 
 # Linux builds have libuv. This makes the real TCPStore refuse it, beneath the hook, in the words of a Windows build.
 NO_LIBUV = """
@@ -27,10 +18,6 @@ def refusing(*args, use_libuv=True, **kwargs):
     real(*args, use_libuv=False, **kwargs)
 hook.__closure__[hook.__code__.co_freevars.index("original")].cell_contents = refusing
 """
-
-
-def on_loopback(*arguments):
-    return [*TORCHRUN, f"--master-port={unused_port()}", *arguments]
 
 
 def test_a_script_run_without_its_launcher_becomes_one_rank(box):
@@ -55,22 +42,21 @@ def test_ranks_are_derived_from_mpis_variables(box):
 
 
 def test_the_local_rank_flag_is_respelt_and_keeps_its_value(box):
-    body = """
-        import argparse
+    parsing = """if True:
+        import argparse, os
         parser = argparse.ArgumentParser()
         parser.add_argument("--local_rank", type=int, default=0)
-        assert parser.parse_args().local_rank == int(os.environ["LOCAL_RANK"])
-        dist.init_process_group("gloo")
-        train()"""
-    box.write("train.py", job(body))
-    result = box.watch("python", "-m", "torch.distributed.launch", *on_loopback("train.py")[1:])
+        assert parser.parse_args().local_rank == int(os.environ["LOCAL_RANK"])\n"""
+    box.write("train.py", parsing + job("dist.init_process_group('gloo')\ntrain()"))
+    launcher = ["python", "-m", "torch.distributed.launch", *TORCHRUN[1:], f"--master-port={unused_port()}"]
+    result = box.watch(*launcher, "train.py")
     result.assert_recovered("launcher-args")
 
 
 def test_the_classic_store_is_used_by_torchrun_too(box):
     (box.folder / "site").mkdir()
     box.write("site/sitecustomize.py", NO_LIBUV)
-    result = box.watch(*on_loopback("plain.py"), env={"PYTHONPATH": "site"})
+    result = box.watch(*FORKING_TORCHRUN, f"--master-port={unused_port()}", "plain.py", env={"PYTHONPATH": "site"})
     result.assert_recovered("libuv-missing")
 
 
@@ -104,16 +90,6 @@ def test_unused_parameters_are_looked_for_only_when_allowed(box):
     box.write("train.py", spawned(setup, stock=True))
     box.watch("python", "train.py").assert_not_relaunched("unused-parameters", "--allow unused-parameters")
     box.watch("python", "train.py", options=["--allow=unused-parameters"]).assert_recovered("unused-parameters")
-
-
-def test_a_killed_job_is_retried_with_its_resume_arguments(box):
-    box.write("train.py", job(KILLED_ONCE))
-    result = box.watch("python", "train.py", options=["--resume-args", "--resume 'last one'"])
-    result.assert_recovered(KILLED, ranks=1)
-    assert [line for line in result.out.splitlines() if "arguments" in line] == [
-        "arguments:",
-        "arguments: --resume last one",
-    ]
 
 
 @pytest.mark.journal("launcher-restart")

@@ -4,7 +4,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import TORCHRUN, job, on_url, unused_port
+from harness import TORCHRUN, curable, job, on_url, unused_port
 
 pytestmark = pytest.mark.torch
 
@@ -29,15 +29,10 @@ def test_a_users_bug_is_explained_once(box):
     assert result.report["verification"]["status"] == "failed"
 
 
-def test_the_fix_is_shown_where_it_may_not_be_made(box):
-    box.write("train.py", on_url(box.hold_port()))
-    result = box.watch("python", "train.py", options=["--no-fix"])
-    result.assert_not_relaunched("port-in-use", "to fix it yourself: in train.py:5, change port")
-
-
-def test_a_failure_behind_exit_code_0_exits_1_and_leaves_nothing(box):
+def test_a_failure_behind_exit_code_0_exits_1_shows_its_fix_and_leaves_nothing(box):
     box.write("train.py", on_url(box.hold_port()))
     result = box.watch("sh", "-c", "setsid sleep 600 & python train.py; true", options=["--no-fix"])
+    result.assert_not_relaunched("port-in-use", "to fix it yourself: in train.py:5, change port")
     assert (result.code, result.report["attempts"][0]["exit_code"]) == (1, 0)
     assert not box.leftovers()
 
@@ -58,16 +53,16 @@ def test_an_earlier_stage_is_not_run_twice(box):
 
 
 def test_piped_input_is_not_lost(box):
-    box.write("train.py", "input()\n" + on_url(box.hold_port()))
+    box.write("train.py", "input()\n" + curable())
     result = box.finish(box.start("python", "train.py", stdin=subprocess.PIPE), b"settings\n")
-    result.assert_not_relaunched("port-in-use", "piped input")
+    result.assert_not_relaunched("missing-setting", "piped input")
 
 
 def test_input_from_a_file_is_read_again(box):
-    box.write("train.py", "assert input() == 'settings'\n" + on_url(box.hold_port()))
+    box.write("train.py", "assert input() == 'settings'\n" + curable())
     box.write("input", "settings\n")
     with open(box.folder / "input") as file:
-        box.watch("python", "train.py", stdin=file).assert_recovered("port-in-use")
+        box.watch("python", "train.py", stdin=file).assert_recovered("missing-setting", ranks=1)
 
 
 def test_the_same_command_is_not_doubled(box):

@@ -9,15 +9,11 @@ pytestmark = pytest.mark.torch
 RESUMING = f"{WATCH} --resume-args '--resume {{checkpoint}}' --"
 
 
-def test_all_nodes_pass_over_a_checkpoint_that_one_did_not_finish(box):
-    for result in run_nodes(box, [forking("saving.py --style shards --tear 9", watch=RESUMING)] * 2):
-        assert_resumed(result, 6)
-        assert "resumed from out/step-6" in result.said
-
-
-def test_all_nodes_go_back_to_the_checkpoint_before_one_that_is_refused(box):
-    for result in run_nodes(box, [forking("saving.py --spoil 6 --die 7", watch=RESUMING)] * 2):
+def test_all_nodes_pass_over_a_checkpoint_that_one_did_not_finish_and_then_one_that_is_refused(box):
+    for result in run_nodes(box, [forking("saving.py --style shards --tear 9 --spoil 6", watch=RESUMING)] * 2):
         assert_resumed(result, 3)
+        assert len(result.causes) == 3 and "out/step-6 could not be loaded" in result.said
+        assert "resumed from out/step-3" in result.said
 
 
 def test_a_checkpoint_that_one_node_cannot_see_keeps_all_from_resuming(box):

@@ -100,10 +100,6 @@ def test_the_last_save_of_a_job_that_ends_well_is_whole(box):
     assert result.report["training"]["checkpoint"] == str(box.folder / "out/step-12.pkl")
 
 
-def test_a_job_that_has_saved_nothing_yet_starts_again(box):
-    assert_resumed(box.watch("python", "saving.py", "--die", 2, options=WITH_CHECKPOINT), 0)
-
-
 def test_a_temporary_file_is_not_taken_for_something_to_resume_from(box):
     body = """
         import tempfile
@@ -149,8 +145,10 @@ def test_a_job_that_resumes_unseen_runs_on_and_is_not_confirmed(box):
 
 
 def test_each_new_checkpoint_refills_the_attempts(box):
+    """Only the first crash, which comes before any checkpoint, costs a pause. The third comes before the next one."""
     result = box.watch("python", "saving.py", "--die", 2, 4, 5, 7, options=WITH_CHECKPOINT, fast=True)
     assert_resumed(result, 0, 3, 3, 6)
+    assert result.said.count("restarting in") == 1
 
 
 def test_four_attempts_that_get_no_further_end_the_run(box):
@@ -169,12 +167,6 @@ def test_two_failures_at_one_step_end_the_run(box):
     result = box.watch("python", "saving.py", "--die", 8, "--always", options=WITH_CHECKPOINT)
     assert (result.causes, starts(result)) == ([KILLED] * 2, [0, 6])
     assert "failed twice in the same way after 8 steps" in result.said
-
-
-def test_a_second_crash_before_the_next_checkpoint_is_restarted_at_once(box):
-    result = box.watch("python", "saving.py", "--die", 7, 8, options=WITH_CHECKPOINT)
-    assert_resumed(result, 6, 6)
-    assert "restarting in" not in result.said
 
 
 def test_a_signal_that_asks_for_a_save_bans_no_later_relaunch(box):

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from harness import BIN, JOBS, TORCHRUN, job, on_url, unused_port
+from harness import BIN, JOBS, curable, job, on_url, unused_port
 
 FAILS = ["sh", "-c", "echo 'RuntimeError: unsupported gloo device'; exit 3"]
 NO_LIBUV = "echo 'RuntimeError: use_libuv was requested but PyTorch was build without libuv support'; exit 3"
@@ -151,7 +151,7 @@ def test_a_signal_in_the_pause_before_a_retry(box):
 
 @pytest.mark.torch
 def test_the_inner_of_two_watchers_cures_and_the_outer_does_nothing(box):
-    box.write("train.py", on_url(box.hold_port(), ranks=1))
+    box.write("train.py", curable())
     result = box.watch("ddp-watch", "--", "python", "train.py")
     assert (result.code, result.causes, len(result.errors)) == (0, ["none"], 1)
     assert result.said.count("relaunching") == 1 and "hook" not in result.said
@@ -169,8 +169,8 @@ def test_paths_with_spaces_quotes_and_other_scripts(box):
     script = (odd / "plain.py").rename(odd / "обучение 1.py")
     env = {"DDP_WATCH_HOME": odd / "state", "TMPDIR": box.folder / "tmp" / "временная папка"}
     env["TMPDIR"].mkdir()
-    result = box.watch(*TORCHRUN, "--master-port", box.hold_port(), script, env=env)
-    result.assert_recovered("port-in-use")
+    result = box.watch("torchrun", "--master-port", box.hold_port(), script, env=env)
+    result.assert_recovered("port-in-use", ranks=1)
     history = subprocess.run([BIN / "ddp-watch", "history"], env=box.env | env, capture_output=True, check=True)
     assert "обучение 1.py" in history.stdout.decode()
 

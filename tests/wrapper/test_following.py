@@ -11,7 +11,7 @@ import psutil
 import pytest
 from batch.samples import OUT_OF_MEMORY
 from hangs.unwell import BACKWARD, PAUSED, forked
-from harness import eventually, job, on_url
+from harness import curable, eventually, job, on_url
 from prometheus_client.parser import text_string_to_metric_families
 
 TOKEN = "hf_" + "aB3dE6gH9j" * 4
@@ -113,9 +113,9 @@ def test_a_broken_receiver_changes_nothing(box, receiver, warning):
 
 @pytest.mark.torch
 def test_a_receiver_that_hangs_does_not_hold_up_the_relaunch(box):
-    box.write("train.py", on_url(box.hold_port()))
+    box.write("train.py", curable())
     result = box.watch("python", "train.py", options=["--on-event", "sleep 600"])
-    result.assert_recovered("port-in-use")
+    result.assert_recovered("missing-setting", ranks=1)
     assert "--on-event was too slow" in result.said and not box.leftovers()
 
 

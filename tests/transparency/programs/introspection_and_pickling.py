@@ -3,7 +3,9 @@
 import copy
 import gc
 import inspect
+import os
 import pickle
+import sys
 import weakref
 
 import torch
@@ -28,3 +30,18 @@ del model, optimizer
 gc.collect()
 print("freed:", watch() is None)
 dist.destroy_process_group()
+
+for function in (sys.exit, os._exit):
+    print(function, inspect.isbuiltin(function), inspect.isfunction(function))
+    print(pickle.loads(pickle.dumps(function)) is function)
+
+
+class Application:
+    leave, abort = sys.exit, os._exit  # A built-in does not become a method.
+
+
+try:
+    Application().leave(3)
+except SystemExit as leaving:
+    print("left with", leaving.code, flush=True)
+Application().abort(0)
