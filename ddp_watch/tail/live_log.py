@@ -71,6 +71,14 @@ class LiveLog:
     def has_read(self, size: int) -> bool:
         return self._read.offset >= size
 
+    def begins_with(self, path: str) -> bool:
+        """Returns whether this file has that one's last bytes in the same place, as while it is being copied there."""
+        try:
+            with open(path, "rb") as copy, open(self.path, "rb") as file:
+                return Cursor.at_end_of(copy).fits(file)
+        except OSError:
+            return False
+
     def was_copied_to(self, path: str) -> bool:
         """Returns whether that file holds what this one did, as after logrotate's copytruncate."""
         with open(path, "rb") as file:

@@ -25,6 +25,10 @@ _ROTATED = re.compile(r"(.+)[.-]\d+")
 Failure = tuple[str, Diagnosis]
 
 
+def _is_old(found: LogInput) -> bool:
+    return time.time() - (found.modified or 0) > _OLD_SECONDS
+
+
 class Tail:
     """Follows a set of paths. A file is known by its device and inode, so it keeps its position when renamed."""
 
@@ -76,13 +80,14 @@ class Tail:
             present.add(found.identity)
             try:
                 log = self._logs.get(found.identity) or self._add(found, found.identity, skips_old)
+                if log is None:
+                    continue
                 log.path = found.path
                 log.read(found.stamp)
             except OSError as error:
                 self._warn_once(f"{found.path}: {error.strerror}")
                 continue
-            is_old = time.time() - (found.modified or 0) > _OLD_SECONDS
-            if is_old and log.has_read(found.size) and (diagnosis := log.new_failure(without_delay=True)):
+            if _is_old(found) and log.has_read(found.size) and (diagnosis := log.new_failure(without_delay=True)):
                 yield log.path, diagnosis
         for identity in self._logs.keys() - present:
             log = self._logs.pop(identity)
@@ -90,14 +95,23 @@ class Tail:
                 if diagnosis := log.finish():
                     yield log.path, diagnosis
 
-    def _add(self, found: LogInput, identity: str, skips_old: bool) -> LiveLog:
-        position = Position(**self._saved[identity]) if identity in self._saved else Position()
-        original = _ROTATED.fullmatch(found.path)
-        is_copy = original is not None and any(
-            log.path == original[1] and log.was_copied_to(found.path) for log in self._logs.values()
-        )
-        if identity not in self._saved and (skips_old or is_copy):
+    def _add(self, found: LogInput, identity: str, skips_old: bool) -> LiveLog | None:
+        """Returns None while the file may be an unfinished copy of a log that is followed."""
+        rotated = _ROTATED.fullmatch(found.path)
+        originals = [log for log in self._logs.values() if log.path == rotated[1]] if rotated else []
+        if identity in self._saved:
+            position = Position(**self._saved[identity])
+        elif skips_old:
             position = Position.at_end_of(found.path)
+        # This is asked first, because the original is truncated only once its copy is complete.
+        elif any(log.begins_with(found.path) for log in originals):
+            if not _is_old(found):
+                return None
+            position = Position.at_end_of(found.path)
+        elif any(log.was_copied_to(found.path) for log in originals):
+            position = Position.at_end_of(found.path)
+        else:
+            position = Position()
         log = self._logs[identity] = LiveLog(found.path, self._rules, position)
         return log
 

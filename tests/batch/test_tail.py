@@ -65,6 +65,28 @@ def test_rotation_repeats_nothing_and_loses_nothing(tail, rotate):
     assert tail.reported()[1:] == [("a.log", "backend-unavailable", 1)]
 
 
+@pytest.mark.parametrize("copied", [0, 200], ids=["empty", "partly-written"])
+def test_a_copy_that_is_seen_before_it_is_complete_repeats_nothing(tail, copied):
+    text = HEALTHY + OUT_OF_MEMORY
+    tail.append("a.log", text)
+    tail.start()
+    assert len(tail.reported()) == 1
+    for part in (text[:copied], text[copied:]):
+        tail.append("a.log.1", part)
+        assert len(tail.reported()) == 1
+    (tail.folder / "a.log").write_text(NO_NCCL)
+    assert tail.reported()[1:] == [("a.log", "backend-unavailable", 1)]
+
+
+def test_a_numbered_log_that_only_begins_like_another_is_its_own(tail):
+    tail.append("a.log", HEALTHY * 2)
+    tail.start()
+    tail.append("a.log.1", HEALTHY)
+    assert tail.reported() == []
+    tail.append("a.log.1", OUT_OF_MEMORY)
+    assert tail.reported() == [("a.log.1", "gpu-oom", 30)]
+
+
 def test_a_writer_that_goes_on_at_its_old_offset_after_a_truncation(tail):
     with open(tail.folder / "a.log", "wb", buffering=0) as writer:
         writer.write(HEALTHY.encode() * 20)
