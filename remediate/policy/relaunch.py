@@ -185,7 +185,7 @@ def _work_at_risk(state: RunState, job: Job | None) -> Iterator[Blocker]:
     runs = state.table.runs_of(job)
     if earlier := earlier_work(state, runs):
         yield Blocker(BlockerKind.WORK_AT_RISK, f"an earlier job in this command {earlier}, and would run again")
-    if backup := state.output.checked and state.output.checked.backup:
+    if backup := state.output.backup or (state.output.checked and state.output.checked.backup):
         name = shown_path(backup, state.start.cwd)
         yield Blocker(BlockerKind.WORK_AT_RISK, f"the command has put {name} aside, and a second run might replace it")
     if state.options.resumable:

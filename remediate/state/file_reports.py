@@ -10,6 +10,7 @@ _MAX_FILES = 1000
 FILE_EVENTS = (
     events.FileRead,
     events.FileWritten,
+    events.WorkPutAside,
     events.Saved,
     events.SaveBegun,
     events.CompanionWritten,
@@ -35,6 +36,11 @@ def _file_written(event: events.FileWritten, process: TrackedProcess, state: Run
     files[event.path] = WrittenFile(event.time, event.after_work, process)
     if len(files) > _MAX_FILES:  # Any one of them is enough to block a relaunch.
         del files[next(iter(files))]
+
+
+@apply_report.register
+def _work_put_aside(event: events.WorkPutAside, process: TrackedProcess, state: RunState) -> None:
+    state.output.backup = event.path
 
 
 @apply_report.register

@@ -87,6 +87,7 @@ class Output:
     stores: set[str] = field(default_factory=set)  # The files through which ranks met.
     working_since: float | None = None
     computing_since: float | None = None
+    backup: str | None = None  # The name to which it moved the work of an earlier run.
     checked: observations.FilesChecked | None = None
     fallback: str | None = None  # A result that the command wrote after its job had failed.
 

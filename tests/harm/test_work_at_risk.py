@@ -21,6 +21,7 @@ SAVERS = {
     "pickle": PICKLE,
     "numpy": "numpy.save('weights.npy', weights.detach().numpy())",
     "plain-write": "with open('weights.txt', 'w') as file: file.write(str(weights.tolist()))",
+    "named-like-settings": "with open('weights.params.json', 'w') as file: file.write(str(weights.tolist()))",
     "forked-child": "(child := forking.Process(target=torch.save, args=(weights, 'weights.pt'))).start(); child.join()",
     "another-program": "os.system('head -c 64 /dev/zero > weights.bin')",
 }
@@ -126,6 +127,36 @@ def test_a_script_that_rotates_its_checkpoints_is_not_run_twice(box):
     result = box.watch("sh", "-ec", "rm -rf ckpt.bak; mv ckpt ckpt.bak; mkdir ckpt; python train.py")
     result.assert_not_relaunched("missing-setting", "has put ckpt.bak aside")
     assert (box.folder / "ckpt.bak/model.pt").read_text() == "precious"
+
+
+@pytest.mark.parametrize(("old", "new"), [("out", "out_last"), ("out/model.pt", "out/first.pt")])
+def test_earlier_work_that_python_puts_aside_is_kept_whatever_its_new_name(box, old, new):
+    """Only the first rename is a risk. Of the others, one gets a new name each time, and one moves what is new."""
+    body = f"""
+        os.rename("{old}", "{new}")
+        os.rename("runs", time.strftime("runs_archived_%Y%m%d_%H%M%S"))
+        os.mkdir("unpacked"), open("unpacked/data", "w").close(), os.utime("unpacked/data", (0, 0))
+        os.rename("unpacked", "data")
+        print("\\u2713")"""
+    for folder in ("out", "runs"):
+        (box.folder / folder).mkdir()
+        box.write(f"{folder}/model.pt", "precious")
+    box.write("train.py", job(body))
+    result = box.watch("python", "train.py", env={"PYTHONIOENCODING": "ascii"})
+    result.assert_not_relaunched("missing-setting", f"has put {new} aside")
+
+
+def test_a_folder_that_is_put_aside_and_cannot_be_listed_may_hold_work(box):
+    """Root can list any folder, so the refusal is faked."""
+    body = """
+        from unittest import mock
+        with mock.patch("os.scandir", side_effect=PermissionError):
+            os.rename("out", "out_last")
+        print("\\u2713")"""
+    (box.folder / "out").mkdir()
+    box.write("train.py", job(body))
+    result = box.watch("python", "train.py", env={"PYTHONIOENCODING": "ascii"})
+    result.assert_not_relaunched("missing-setting", "has put out_last aside")
 
 
 def test_a_row_that_is_appended_just_after_training_is_not_doubled(box):

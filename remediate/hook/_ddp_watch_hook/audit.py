@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+from itertools import islice
 
 from . import channel, events, frameworks, paths, progress, resuming, saving
 from .patching import safely
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 IS_AVAILABLE = hasattr(sys, "addaudithook")
 _MAX_FILES = 200
+_STAMP_DIGITS = 10  # As many as the seconds since 1970 have.
 _WRITING = os.O_WRONLY | os.O_RDWR
 _ENDING_SIGNALS = (1, 2, 3, 6, 9, 15)  # HUP, INT, QUIT, ABRT, KILL and TERM, on every POSIX system.
 _KILLERS = ("kill", "pkill", "killall", "taskkill", "taskkill.exe")
@@ -76,8 +78,29 @@ def _report_read(path: Any) -> None:
 
 
 def _on_rename(source: Any, target: Any, *_: Any) -> None:
-    saving.note_renamed(os.path.abspath(os.fsdecode(source)), os.path.abspath(os.fsdecode(target)))
+    source, target = os.path.abspath(os.fsdecode(source)), os.path.abspath(os.fsdecode(target))
+    saving.note_renamed(source, target)
     _report_file(target)
+    if not progress.has_begun_work() and not _is_stamped(source, target) and _is_earlier_work(source):
+        channel.emit(events.WorkPutAside(path=target))
+
+
+def _is_stamped(source: str, target: str) -> bool:
+    """Whether the new name adds a date and a time, so that a second run would choose another."""
+    return sum(map(str.isdigit, target)) - sum(map(str.isdigit, source)) >= _STAMP_DIGITS
+
+
+def _is_earlier_work(path: str) -> bool:
+    """Unpacking or copying can give a new file an old time of writing, so this goes by its last change of status."""
+    if not paths.may_hold_work(os.path.join(path, "")) or path.startswith(channel.FOLDER):
+        return False
+    if not os.path.isdir(path):
+        return paths.is_named_as_checkpoint(path) and os.path.isfile(path) and os.stat(path).st_ctime < channel.STARTED
+    try:
+        with os.scandir(path) as entries:
+            return any(os.lstat(entry.path).st_ctime < channel.STARTED for entry in islice(entries, _MAX_FILES))
+    except OSError:
+        return True  # What cannot be looked at may be work.
 
 
 def _on_copy(source: Any, target: Any) -> None:
@@ -102,9 +125,9 @@ def _report_file(path: Any) -> None:
     if name.startswith(channel.FOLDER):
         return
     name = os.path.abspath(name)
-    if not paths.may_hold_work(name):
-        return
     after_work = progress.has_begun_work()
+    if not paths.may_hold_work(name, after_work):
+        return
     # The files from before the work began must not use up the room for those after.
     is_full = len(_reported) >= (2 * _MAX_FILES if after_work else _MAX_FILES)
     if (name, after_work) not in _reported and not is_full:

@@ -334,6 +334,12 @@ class FileWritten(ProcessEvent):
     after_work: bool
 
 
+class WorkPutAside(ProcessEvent):
+    """Before it had computed, the process renamed a folder or a checkpoint from before its start to this path."""
+
+    path: str
+
+
 class FileRead(ProcessEvent):
     """Before its first step, the process read a file that was last written at `modified`, before it started."""
 

@@ -25,12 +25,16 @@ def is_scratch_folder(name: str) -> bool:
     return name in _SCRATCH_FOLDERS or name.startswith(_SCRATCH_PREFIXES)
 
 
-def may_hold_work(path: str) -> bool:
-    """Returns False for devices, caches, logs, and the copies of its settings that a job writes anew at each start."""
+def may_hold_work(path: str, after_work: bool = False) -> bool:
+    """Returns False for devices, caches, logs, and the copies of its settings that a job writes anew at each start.
+
+    What is written `after_work` may be a result even under such a name, as `best_params.json` is.
+    """
     *folders, name = path.replace("\\", "/").split("/")
     if path.startswith(("/dev/", "/proc/", "/sys/")) or any(map(is_scratch_folder, folders)):
         return False
-    return not (name.endswith(_LOG_ENDINGS + _SETTINGS_ENDINGS) or "tfevents" in name or name.startswith(_LOG_PREFIXES))
+    is_log = name.endswith(_LOG_ENDINGS) or "tfevents" in name or name.startswith(_LOG_PREFIXES)
+    return not is_log and (after_work or not name.endswith(_SETTINGS_ENDINGS))
 
 
 def may_hold_checkpoint(path: str) -> bool:
