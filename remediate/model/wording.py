@@ -13,4 +13,6 @@ def duration(seconds: float) -> str:
 
 def hook_install_hint(python: str | None) -> str:
     command = shell_line(["ddp-watch", "hook", "install", "--python", python or "PATH"], {})
+    if python is None:
+        return f"the start-up hook saw no process load torch. If one did, let the hook into its Python: {command}"
     return f"the start-up hook did not load. To let it in, run: {command}"

@@ -50,6 +50,12 @@ def test_where_nothing_gets_in_the_pth_file_is_offered_and_works(box):
     assert [path.name for path in site.iterdir()] == ["torch.pth"]
 
 
+def test_a_job_that_fails_before_it_loads_torch_is_not_said_to_shut_the_hook_out(box):
+    box.write("train.py", "raise RuntimeError('Distributed package doesn\\'t have NCCL built in')")
+    result = box.watch("python", "train.py")
+    assert "saw no process load torch" in result.said and "did not load" not in result.said
+
+
 def test_installing_into_something_that_is_no_python_is_refused(box):
     result = box.run("hook", "install", "--python", "/no/python")
     assert (result.code, result.err) == (1, "ddp-watch: cannot run /no/python: No such file or directory\n")
