@@ -7,8 +7,10 @@ import pytest
 from harness import Sandbox
 from policy.recordings import keep_journal
 
-# Started with `&` or nohup, we would pass these on as ignored to the processes whose signals are tested.
-for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
+# Started with `&`, nohup or perf, we would pass signals on as ignored or blocked to the processes that test them.
+if hasattr(signal, "pthread_sigmask"):
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+for name in ("SIGINT", "SIGQUIT", "SIGHUP", "SIGUSR2"):
     if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_IGN:
         signal.signal(getattr(signal, name), lambda *_: None)
 
@@ -63,8 +65,8 @@ def box(tmp_path, request):
         sandbox.env["TESTS_FORBID_TORCH"] = "1"  # Keeps the marker true, and the quick tests quick.
     if request.node.get_closest_marker("gpu"):
         sandbox.forks = False  # This process has loaded the GPU's driver, which a fork cannot use.
-    elif request.path.parent.name not in ("transparency", "hook", "windows"):  # These look at how a process ends.
-        sandbox.env["TESTS_SKIP_DESTRUCTORS"] = "1"
+    elif request.path.parent.name not in ("transparency", "hook", "windows"):  # These look closely at a process.
+        sandbox.env["TESTS_SAVE_TIME"] = "1"
     journal = request.config.getoption("--record-journals") and request.node.get_closest_marker("journal")
     if journal:
         sandbox.env["DDP_WATCH_DEBUG"] = "1"

@@ -24,7 +24,7 @@ FAST_WATCHER = "./fast_watcher.py"
 
 
 @cache
-def _warm_up():
+def warm_up():
     """Loads and compiles here, once, what every fork would otherwise."""
     remedies()
     failure = b'Traceback (most recent call last):\n  File "a.py", line 1, in f\nRuntimeError: Address already in use\n'
@@ -37,7 +37,6 @@ def instead_of_exec(command, env, first=None):
 
     `first` is the caller's own `preexec_fn`.
     """
-    _warm_up()
 
     def become_ddp_watch():
         code = 1

@@ -72,6 +72,8 @@ class Sandbox:
     def __init__(self, folder):
         self.folder = folder
         self.forks = os.name == "posix"
+        if self.forks:
+            forked.warm_up()  # Now, before the test breaks a part of ddp-watch on purpose.
         shutil.copytree(JOBS, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
         (folder / "tmp").mkdir()
         inherited = ("DDP_WATCH_", "MASTER_", "GLOO_", "NCCL_", "PET_", "PYTHON", "XDG_")

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from hangs.unwell import BACKWARD, BARRIER, PAUSED, forked, touching_after, unwell, watch_until
+from hangs.unwell import BACKWARD, BARRIER, PAUSED, forked, touching_after, watch_until
 from harness import eventually, job
 from multinode.nodes import forking, run_nodes
 
@@ -37,7 +37,7 @@ def test_a_job_that_is_told_to_stop_while_stalled_says_where_it_stood(box):
 
 @pytest.mark.journal("deadlock")
 def test_a_deadlock_is_stopped_with_both_calls_and_not_retried(box):
-    result = box.watch(*unwell("uneven-barrier"), options=["--resumable"])
+    result = box.watch(*forked("uneven-barrier"), options=["--resumable"])
     result.assert_not_relaunched("collective-mismatch", LEFT_LOOP)
     assert f"rank 1 in barrier at {BARRIER}, but rank 0 in all_reduce at {BACKWARD}" in result.said
     assert not box.leftovers()

@@ -10,9 +10,9 @@ pytestmark = pytest.mark.torch
 # On the fast clock, each phase lasts twice the time-out.
 PRELUDE = """
     model = new_model()
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    optimizer = Descent(model.parameters(), {"lr": 0.01})
     def step():
-        optimizer.zero_grad()
+        model.zero_grad()
         model(torch.ones(3)).square().sum().backward()
         optimizer.step()
     def phase(work, pause=0.02):
@@ -33,8 +33,9 @@ def watch(box, *lines):
 
 
 def test_a_compiled_step_is_progress(box):
+    stock = "optimizer = torch.optim.SGD(model.parameters(), lr=0.01)"
     compile_step = "compiled = torch.compile(step, backend='eager'); compiled(); compiled()"
-    watch(box, compile_step, JOIN.format(unused_port()), "phase(compiled)")
+    watch(box, stock, compile_step, JOIN.format(unused_port()), "phase(compiled)")
 
 
 def test_an_evaluation_is_progress_and_the_count_of_steps_is_honest(box):

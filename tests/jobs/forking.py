@@ -8,8 +8,12 @@ from importlib import import_module
 
 from training import spawn
 
-# What else each rank would spend seconds on importing.
-PRELOADED = {"unwell.py": ["torch._dynamo"], "hf_trainer.py": ["transformers.trainer"]}
+# What else each rank would spend seconds on importing, by a word of its command line.
+PRELOADED = {
+    "unwell.py": "torch._dynamo",
+    "hf_trainer.py": "transformers.trainer",
+    "dcp": "torch.distributed.checkpoint",
+}
 
 
 def run(rank):
@@ -18,8 +22,8 @@ def run(rank):
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 
-for module in PRELOADED.get(sys.argv[1], ()):
-    import_module(module)
+for word in PRELOADED.keys() & sys.argv:
+    import_module(PRELOADED[word])
 with socket.create_server(("127.0.0.1", 0)) as listener:
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(listener.getsockname()[1]))
 spawn(run)

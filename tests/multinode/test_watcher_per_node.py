@@ -85,13 +85,13 @@ def test_a_late_node_without_a_watcher_does_a_healthy_job_no_harm_and_the_store_
     assert [line for line in first.said.splitlines() if "verified" not in line and "still waiting" not in line] == []
 
 
-@pytest.mark.parametrize(("node", "because"), [(0, "only 1 of the 2 nodes"), (1, "no watcher answered at 10.88.0.1")])
-def test_a_watcher_that_stays_alone_explains_and_does_not_relaunch(box, node, because):
+def test_a_watcher_that_stays_alone_explains_and_does_not_relaunch(box):
     box.write("train.py", "raise RuntimeError('use_libuv was requested but PyTorch was build without libuv support')")
-    lines = [torchrun("train.py", watch=f"{WATCH} --" * (n == node)) for n in range(2)]
-    result = run_nodes(box, lines, env={"DDP_WATCH_MEET_TIMEOUT": 1})[node]
-    result.assert_not_relaunched("libuv-missing", because)
-    assert "to fix it yourself: USE_LIBUV=0" in result.said
+    line = torchrun("train.py", watch=f"SLURM_JOB_ID=7$NODE {WATCH} --")  # The watchers of two jobs never meet.
+    results = run_nodes(box, [line] * 2, env={"DDP_WATCH_MEET_TIMEOUT": 1})
+    for result, because in zip(results, ["only 1 of the 2 nodes", "no watcher answered at 10.88.0.1"], strict=True):
+        result.assert_not_relaunched("libuv-missing", because)
+        assert "to fix it yourself: USE_LIBUV=0" in result.said
 
 
 def test_the_death_of_the_masters_watcher_frees_the_others(box):

@@ -38,12 +38,14 @@ def test_the_checkpoint_reaches_the_failed_script_and_no_later_one(box, command)
     assert_resumed(box.watch(*command, options=WITH_CHECKPOINT), 6, 0)
 
 
-@pytest.mark.parametrize("style", ["numbered", "renamed", "rotated"])
+@pytest.mark.parametrize("style", ["renamed", "rotated"])
 def test_a_save_that_was_cut_short_is_passed_over(box, style):
     assert_resumed(box.watch("python", "saving.py", "--style", style, "--tear", 9, options=WITH_CHECKPOINT), 6)
 
 
-@pytest.mark.parametrize(("style", "whole"), [("pickle", "out/step-6.pkl"), ("copied", "out/step-6.pt")])
+@pytest.mark.parametrize(
+    ("style", "whole"), [("numbered", "out/step-6.pt"), ("pickle", "out/step-6.pkl"), ("copied", "out/step-6.pt")]
+)
 def test_a_save_that_was_cut_short_is_not_named_as_the_checkpoint(box, style, whole):
     result = box.watch("python", "saving.py", "--style", style, "--tear", 9)
     result.assert_not_relaunched(KILLED, f"the latest whole checkpoint is {whole};")

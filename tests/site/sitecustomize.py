@@ -22,10 +22,24 @@ def let_nccl_settle():
 @atexit.register
 def skip_libtorchs_destructors():
     """They run after Python has finished, and take a tenth of a short job's time."""
-    if "torch._C" in sys.modules and os.environ.get("TESTS_SKIP_DESTRUCTORS"):
+    if "torch._C" in sys.modules and os.environ.get("TESTS_SAVE_TIME"):
         libc = sys.modules["ctypes"].CDLL(None)
         if hasattr(libc, "on_exit"):
             libc.on_exit(libc._exit, None)
+
+
+class QuickModuleLookup:
+    """torch looks up the module of a hundred frames as it loads, and `inspect` searches every module for each."""
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name == "torch._C":
+            import inspect
+
+            search = inspect.getmodule
+            inspect.getmodule = lambda thing, *file: (
+                sys.modules.get(thing.f_globals.get("__name__")) if inspect.isframe(thing) else search(thing, *file)
+            )
 
 
 class TorchForbidden:
@@ -37,3 +51,9 @@ class TorchForbidden:
 
 if os.environ.get("TESTS_FORBID_TORCH"):
     sys.meta_path.insert(0, TorchForbidden)
+elif os.environ.get("TESTS_SAVE_TIME"):
+    sys.meta_path.insert(0, QuickModuleLookup)
+
+# A torchrun that forks logs its rank's traceback, and torch's own log format loads the compiler to print one.
+if "--start-method=fork" in sys.argv:
+    os.environ["TORCH_LOGS_FORMAT"] = "%(levelname).1s %(filename)s:%(lineno)d] %(message)s"

@@ -43,8 +43,10 @@ class Terminal:
         os.close(self._master)
 
     def expect(self, pattern):
+        deadline = time.monotonic() + 60
         while not (match := re.search(pattern, self.screen)):
-            assert select.select([self._master], [], [], 60)[0], self.screen
+            left = deadline - time.monotonic()
+            assert left > 0 and select.select([self._master], [], [], left)[0], self.screen
             self.screen += os.read(self._master, 4096)
         return match
 
