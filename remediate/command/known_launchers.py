@@ -1,4 +1,4 @@
-"""The programs that start a job. All that ddp-watch knows of one is its entry here."""
+"""The programs that start a job. All that the watcher knows of one is its entry here."""
 
 from dataclasses import dataclass
 from enum import Enum
