@@ -35,7 +35,8 @@ def watch(box, *lines):
 def test_a_compiled_step_is_progress(box):
     stock = "optimizer = torch.optim.SGD(model.parameters(), lr=0.01)"
     compile_step = "compiled = torch.compile(step, backend='eager'); compiled(); compiled()"
-    watch(box, stock, compile_step, JOIN.format(unused_port()), "phase(compiled)")
+    # The pause is short, because the fast clock makes the job's share of a core look five times smaller.
+    watch(box, stock, compile_step, JOIN.format(unused_port()), "phase(compiled, 0.002)")
 
 
 def test_an_evaluation_is_progress_and_the_count_of_steps_is_honest(box):

@@ -36,7 +36,7 @@ def probed(status=AddressStatus.USABLE, holder=None):
     return reply
 
 
-def sampled(stack, written=lambda action: 0, parents_only_wait=Answer.YES):
+def sampled(stack, written=lambda action: 0, parents_only_wait=Answer.YES, cpu_share=0):
     def reply(action):
         if isinstance(action, actions.ProbeParents):
             return observations.ParentsProbed(job=action.job, only_wait=parents_only_wait)
@@ -44,7 +44,8 @@ def sampled(stack, written=lambda action: 0, parents_only_wait=Answer.YES):
             return observations.DriverSeen(gpus=(), pids=())
         if not isinstance(action, actions.SampleStacks):
             return None
-        usage = dict.fromkeys(action.pids, observations.Usage(megabytes=written(action)))
+        cpu_seconds = round(action.time * cpu_share, 2)  # As the system counts it.
+        usage = dict.fromkeys(action.pids, observations.Usage(cpu_seconds, megabytes=written(action)))
         return observations.StacksSampled(job=action.job, stacks=dict.fromkeys(action.pids, stack), usage=usage)
 
     return reply
@@ -171,6 +172,13 @@ def test_ranks_that_move_while_the_job_prints_outlast_the_hang_timeout():
         run.feed(observations.OutputSeen(time=run.now))
         assert not only(wait(run, 1, sampled(((IN_A_COLLECTIVE[0][0], second),))), actions.StopProcesses)
     assert seconds_to_stop(run, sampled(AT_WORK), 60) <= run.state.options.hang_timeout + 6
+
+
+@pytest.mark.parametrize("timeout", [8, 10, 60, 600])
+@pytest.mark.parametrize(("cpu_share", "is_stopped"), [(0.001, True), (0.007, False)])
+def test_light_work_on_the_cpu_is_told_from_polling_whatever_the_hang_timeout(timeout, cpu_share, is_stopped):
+    run = run_until("stuck-rank", actions.SampleStacks, hang_timeout=timeout)
+    assert (seconds_to_stop(run, sampled(AT_WORK, cpu_share=cpu_share), 10 * timeout) is not None) == is_stopped
 
 
 def test_a_pause_of_the_watcher_gives_the_job_its_full_time_again():
