@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from ..hook._ddp_watch_hook.paths import is_scratch_folder, may_hold_work
+from ..hook._ddp_watch_hook.paths import STAMP_DIGITS, count_digits, is_scratch_folder, may_hold_work, oldest_change
 from ..model.actions import CheckFiles, LookForFallback
 from ..model.observations import FILE_TIME_STEP, FallbackSought, FilesChecked, FileState
 from ..process.clock import Clock
@@ -27,8 +27,10 @@ def check_files(request: CheckFiles, stores: Collection[str], home: Path, clock:
     reported = {path: state for path, state in states.items() if state is not None}
     since, started = request.since, request.started
     search = _Search(request.commands, home, started or since or 0.0, clock)
+    # Without the hook, `since` is the start, and it is not known when the work began.
+    set_up_until = clock.now() if since is None or since == started else since
     for path in search.paths(_GLANCE_SECONDS if since is None else _SEARCH_SECONDS):
-        if started is not None and _is_new_backup(path, started, clock):
+        if started is not None and _is_new_backup(path, started, set_up_until, clock):
             return FilesChecked(reported=reported, found=None, search_is_complete=False, backup=path)
         if since is not None and path not in stores and may_hold_work(path) and _is_new_binary(path, since, clock):
             return FilesChecked(reported=reported, found=path, search_is_complete=False)
@@ -76,16 +78,26 @@ class _Search:
         return files
 
 
-def _is_new_backup(path: str, started: float, clock: Clock) -> bool:
+def _is_new_backup(path: str, started: float, set_up_until: float, clock: Clock) -> bool:
     """On POSIX, a rename changes the time of the last change of status, and leaves that of the last write."""
     name = os.path.basename(path)
-    if not _BACKUP.search(name) or "log" in name.lower() or not (os.path.isdir(path) or _WEIGHTS.search(name)):
+    is_named_as_backup = _BACKUP.search(name) is not None
+    # A download can have such times too, so a single file counts only by its name.
+    if "log" in name.lower() or not (os.path.isdir(path) or (is_named_as_backup and _WEIGHTS.search(name))):
         return False
     try:
-        status = os.stat(path)
+        status, parent = os.stat(path), os.stat(os.path.dirname(path))
     except OSError:
         return False
-    return clock.at(status.st_mtime) < started < clock.at(status.st_ctime) + FILE_TIME_STEP
+    if not clock.at(status.st_mtime) < started < clock.at(status.st_ctime) + FILE_TIME_STEP:
+        return False
+    if is_named_as_backup:
+        return True
+    # Unlike chmod, a rename also changes the folder above. A new copy holds nothing from before the start.
+    is_renamed = status.st_mtime < status.st_ctime < parent.st_ctime + FILE_TIME_STEP
+    # Once the job works, it is the user who tidies up. A name with the time in it is a new one in each run.
+    may_repeat = clock.at(status.st_ctime) < set_up_until and count_digits(name) < STAMP_DIGITS
+    return is_renamed and may_repeat and clock.at(oldest_change(path)) < started
 
 
 def _is_copy_of_output(path: str) -> bool:

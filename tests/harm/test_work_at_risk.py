@@ -120,13 +120,14 @@ def test_a_script_that_ignores_its_resume_args_draws_a_warning(box, reads):
     assert ("may have started afresh" in result.said) == bool(warnings)
 
 
-def test_a_script_that_rotates_its_checkpoints_is_not_run_twice(box):
+@pytest.mark.parametrize("backup", ["ckpt.bak", "last_ckpt"])
+def test_a_script_that_rotates_its_checkpoints_is_not_run_twice(box, backup):
     (box.folder / "ckpt").mkdir()
     box.write("ckpt/model.pt", "precious")
     box.write("train.py", curable())
-    result = box.watch("sh", "-ec", "rm -rf ckpt.bak; mv ckpt ckpt.bak; mkdir ckpt; python train.py")
-    result.assert_not_relaunched("missing-setting", "has put ckpt.bak aside")
-    assert (box.folder / "ckpt.bak/model.pt").read_text() == "precious"
+    result = box.watch("sh", "-ec", f"rm -rf {backup}; mv ckpt {backup}; mkdir ckpt; python train.py")
+    result.assert_not_relaunched("missing-setting", f"has put {backup} aside")
+    assert (box.folder / backup / "model.pt").read_text() == "precious"
 
 
 @pytest.mark.parametrize(("old", "new"), [("out", "out_last"), ("out/model.pt", "out/first.pt")])

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import sys
-from itertools import islice
 
 from . import channel, events, frameworks, paths, progress, resuming, saving
 from .patching import safely
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 IS_AVAILABLE = hasattr(sys, "addaudithook")
 _MAX_FILES = 200
-_STAMP_DIGITS = 10  # As many as the seconds since 1970 have.
 _WRITING = os.O_WRONLY | os.O_RDWR
 _ENDING_SIGNALS = (1, 2, 3, 6, 9, 15)  # HUP, INT, QUIT, ABRT, KILL and TERM, on every POSIX system.
 _KILLERS = ("kill", "pkill", "killall", "taskkill", "taskkill.exe")
@@ -87,7 +85,7 @@ def _on_rename(source: Any, target: Any, *_: Any) -> None:
 
 def _is_stamped(source: str, target: str) -> bool:
     """Whether the new name adds a date and a time, so that a second run would choose another."""
-    return sum(map(str.isdigit, target)) - sum(map(str.isdigit, source)) >= _STAMP_DIGITS
+    return paths.count_digits(target) - paths.count_digits(source) >= paths.STAMP_DIGITS
 
 
 def _is_earlier_work(path: str) -> bool:
@@ -96,11 +94,7 @@ def _is_earlier_work(path: str) -> bool:
         return False
     if not os.path.isdir(path):
         return paths.is_named_as_checkpoint(path) and os.path.isfile(path) and os.stat(path).st_ctime < channel.STARTED
-    try:
-        with os.scandir(path) as entries:
-            return any(os.lstat(entry.path).st_ctime < channel.STARTED for entry in islice(entries, _MAX_FILES))
-    except OSError:
-        return True  # What cannot be looked at may be work.
+    return paths.oldest_change(path) < channel.STARTED
 
 
 def _on_copy(source: Any, target: Any) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import islice
 
 _SCRATCH_FOLDERS = ("__pycache__", ".cache", ".triton", ".nv", ".pytest_cache", "wandb", "mlruns", "site-packages")
 _SCRATCH_PREFIXES = (
@@ -19,6 +20,8 @@ _SETTINGS_ENDINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", "config.json", "a
 _WEIGHTS_ENDINGS = (".pt", ".pth", ".ckpt", ".safetensors", ".pth.tar")
 _DATA_ENDINGS = (".pkl", ".pickle", ".npz", ".bin", ".joblib")
 _CHECKPOINT_WORDS = ("checkpoint", "ckpt", "model", "state", "weights", "last", "latest", "snapshot", "step", "epoch")
+STAMP_DIGITS = 10  # A name with a date and a time has as many as the seconds since 1970.
+_MAX_ENTRIES = 200
 
 
 def is_scratch_folder(name: str) -> bool:
@@ -48,6 +51,19 @@ def is_named_as_checkpoint(path: str) -> bool:
     name = os.path.basename(path).lower()
     is_telling = any(word in name for word in _CHECKPOINT_WORDS)
     return name.endswith(_WEIGHTS_ENDINGS) or (is_telling and name.endswith(_DATA_ENDINGS))
+
+
+def count_digits(name: str) -> int:
+    return sum(map(str.isdigit, name))
+
+
+def oldest_change(folder: str) -> float:
+    """Returns the earliest change of status among its entries. Unlike the time of writing, no copy keeps that."""
+    try:
+        with os.scandir(folder) as entries:
+            return min((os.lstat(one.path).st_ctime for one in islice(entries, _MAX_ENTRIES)), default=float("inf"))
+    except OSError:
+        return 0.0  # What cannot be looked at may be old.
 
 
 def covers(outer: str, path: str) -> bool:
