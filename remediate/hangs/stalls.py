@@ -4,6 +4,7 @@ from ..model.actions import Action, SampleStacks, TellStall, TellStallEnded
 from ..model.observations import StacksSampled
 from ..model.wording import duration
 from ..state.jobs import Job
+from ..state.processes import FIRST_STEPS
 from ..state.run import RunState
 from .movement import is_fresh, samples_since, still_since
 from .standing import describe_group, grouped
@@ -18,7 +19,13 @@ _MAX_GROUPS = 8
 
 def _limit(job: Job) -> float:
     """Returns for how long the job may take no step before that is worth showing."""
-    usual = _UNKNOWN_PACE_SECONDS if job.step_seconds is None else _TIMES_A_STEP * job.step_seconds
+    if job.step_seconds is not None:
+        usual = _TIMES_A_STEP * job.step_seconds
+    elif job.steps > FIRST_STEPS and job.working_since is not None:
+        # Too few steps were seen to time one, so their mean since the work began stands in.
+        usual = min(_UNKNOWN_PACE_SECONDS, _TIMES_A_STEP * (job.moved_at - job.working_since) / job.steps)
+    else:
+        usual = _UNKNOWN_PACE_SECONDS
     return max(_MIN_SECONDS, usual, _TIMES_A_PAUSE * job.longest_pause)
 
 

@@ -121,6 +121,17 @@ def test_a_long_stall_in_training_is_mentioned_once_and_never_ended():
     assert not only(decided, actions.StopProcesses) and len(decided) < 20
 
 
+@pytest.mark.parametrize(("first_steps_took", "shown_after"), [(1, 30), (18, 60), (600, 120)])
+def test_a_stall_after_too_few_steps_to_time_one_goes_by_their_mean(first_steps_took, shown_after):
+    run = run_until("stuck-rank", actions.SampleStacks, hang_timeout=None)
+    (job,) = run.state.jobs
+    run.now = stepped_at = max(run.now, job.working_since + first_steps_took)
+    for rank in job.ranks:
+        run.feed(observations.StepsCounted(time=stepped_at, pid=rank.pid, steps=3))
+    (told,) = only(wait(run, 200, sampled(AT_WORK)), actions.TellStall)
+    assert shown_after <= told.time - stepped_at <= shown_after + 12
+
+
 def test_ranks_that_work_and_print_between_steps_are_no_stall():
     run = run_until("stuck-rank", actions.SampleStacks, hang_timeout=None)
     for second in range(HOUR):
