@@ -10,6 +10,7 @@ from ..state.stacks import Stack
 _FRESH_SECONDS = 5.0
 # A loop that only polls stays below this share of a core. The system counts in hundredths of a second.
 _BUSY_SHARE, _MIN_CPU_SECONDS = 0.005, 0.025
+_BUSY_CHILD_SHARE = 0.1  # Among the children may be a tracker's service, which never quite rests.
 _OWN_WAKE_UPS = 3  # Asking for the stack wakes the thread too.
 
 
@@ -28,9 +29,11 @@ def _has_moved(rank: TrackedProcess, before: StacksSampled, after: StacksSampled
     stack = Stack.of(rank, after)
     if Stack.of(rank, before).position != stack.position or _has_used_cpu(rank, before, after):
         return True
+    old, new = before.usage.get(rank.pid, Usage()), after.usage.get(rank.pid, Usage())
+    if new.child_cpu_seconds - old.child_cpu_seconds > _BUSY_CHILD_SHARE * (after.time - before.time):
+        return True
     if stack.is_in_collective or stack.is_polling:
         return False
-    old, new = before.usage.get(rank.pid, Usage()), after.usage.get(rank.pid, Usage())
     # The output may come from a heartbeat thread, but not while the main thread keeps waking too.
     return new.megabytes != old.megabytes or (job_prints and new.wake_ups - old.wake_ups > _OWN_WAKE_UPS)
 

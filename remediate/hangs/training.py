@@ -57,13 +57,16 @@ def _stop(state: RunState, job: Job, sample: StacksSampled, seconds: float) -> A
     details = {"location": place} if place else {}
     if standing.is_in_collective:
         details["in_collective"] = "yes"
+    advice = "If this pause is normal, raise --hang-timeout."
+    if job.is_distributed:
+        advice = f"Every rank must reach the same collectives, in order. {advice}"
     diagnosis = Diagnosis(
         causes.COLLECTIVE_TIMEOUT,
         "high" if stands_out and place else "medium",
         f"No progress for {seconds:.0f} s: {finding}.",
         "stall.training",
         tuple(Evidence(0, describe_group(*group)) for group in groups[:_MAX_NAMED]),
-        ("Every rank must reach the same collectives, in order. If this pause is normal, raise --hang-timeout.",),
+        (advice,),
         rank=culprit.rank,
         details=details,
     )

@@ -158,6 +158,7 @@ class Usage:
     cpu_seconds: float = 0.0
     wake_ups: int = 0
     megabytes: int = 0  # Read and written. The count is coarse, since our own stack dumps are writes too.
+    child_cpu_seconds: float = 0.0  # Of all its descendants. It is read only while the rank waits for a program.
 
 
 class StacksSampled(Reply):

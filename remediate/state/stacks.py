@@ -13,6 +13,7 @@ from .processes import TrackedProcess
 _IN_MODEL = re.compile(r"[/\\]torch[/\\](nn[/\\]parallel|autograd)[/\\]")
 _DISTRIBUTED = re.compile(r"[/\\]torch[/\\]distributed[/\\]")
 _LOADER = re.compile(r"[/\\]torch[/\\]utils[/\\]data[/\\]dataloader\.py")
+_SUBPROCESS = re.compile(r"[/\\]subprocess\.py")
 # These wake now and then while they wait, as for a DataLoader's worker.
 _POLLS = re.compile(rf"[/\\](threading|queue|selectors|multiprocessing[/\\]\w+)\.py|{_LOADER.pattern}")
 
@@ -55,6 +56,10 @@ class Stack:
     @property
     def waits_for_loader(self) -> bool:
         return self.is_polling and any(_LOADER.search(file) for file, _ in self.frames)
+
+    @property
+    def waits_for_program(self) -> bool:
+        return any(_SUBPROCESS.search(file) for file, _ in self.frames[:3])
 
     @property
     def position(self) -> list[tuple[str, int]]:

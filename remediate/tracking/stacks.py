@@ -30,7 +30,7 @@ def sample_stacks(
 ) -> StacksSampled:
     """Only the `willing` ranks have offered to say where they stand."""
     stacks = _ask({pid: ranks[pid] for pid in willing if pid in ranks and _can_answer(ranks[pid], pid)}, channel)
-    usage = {pid: _usage(process) for pid, process in ranks.items()}
+    usage = {pid: _usage(process, Stack(stacks.get(pid, ()))) for pid, process in ranks.items()}
     waiting = {pid: ranks[pid] for pid, frames in stacks.items() if Stack(frames).waits_for_loader}
     workers = tuple(_ask_workers(waiting, channel)) if sys.platform != "win32" else ()
     return StacksSampled(job=job, stacks=stacks, usage=usage, workers=workers)
@@ -82,7 +82,16 @@ def _waits_for_any_signal(process: psutil.Process) -> bool:
     return False
 
 
-def _usage(process: psutil.Process) -> Usage:
+def _cpu_of_children(process: psutil.Process) -> float:
+    seconds = 0.0
+    for child in descendants(process):
+        with contextlib.suppress(psutil.Error):
+            times = child.cpu_times()
+            seconds += times.user + times.system + times.children_user + times.children_system
+    return seconds
+
+
+def _usage(process: psutil.Process, stack: Stack) -> Usage:
     try:
         times = process.cpu_times()
         cpu_seconds, megabytes = times.user + times.system, 0
@@ -95,6 +104,7 @@ def _usage(process: psutil.Process) -> Usage:
             )
         elif sys.platform == "win32":
             megabytes = process.io_counters().write_bytes >> 20
-        return Usage(cpu_seconds, process.num_ctx_switches().voluntary, megabytes)
+        children = _cpu_of_children(process) if stack.waits_for_program else 0.0
+        return Usage(cpu_seconds, process.num_ctx_switches().voluntary, megabytes, children)
     except (psutil.Error, OSError, AttributeError, StopIteration):
         return Usage()

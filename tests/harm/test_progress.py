@@ -47,6 +47,23 @@ def test_an_evaluation_is_progress_and_the_count_of_steps_is_honest(box):
     assert counts and all(about or count == "137" for about, count in counts), counts
 
 
+def test_collectives_and_a_busy_program_that_a_rank_waits_for_are_progress(box):
+    """The hook keeps to the real clock."""
+    body = f"""
+        import subprocess
+        def worker(rank):
+            dist.init_process_group("gloo", "tcp://127.0.0.1:{unused_port()}", rank=rank, world_size=2)
+            for _ in range(10):
+                dist.all_reduce(torch.ones(1)), time.sleep(0.5)
+            if rank == 0:
+                subprocess.run([sys.executable, "-c", "import signal; signal.alarm(5); all(iter(lambda: 1, 0))"])
+            dist.barrier()
+        spawn(worker)"""
+    box.write("train.py", job(body))
+    result = box.watch("python", "train.py", options=["--hang-timeout=3"])
+    assert (result.code, result.report["outcome"]) == (0, "ok"), result.err
+
+
 def test_a_job_whose_reports_have_vanished_is_not_taken_for_stalled(box):
     clean = "import shutil; time.sleep(0.5); shutil.rmtree(os.environ['DDP_WATCH_CHANNEL'])"
     result = watch(box, JOIN.format(unused_port()), "step()", clean, "phase(step)")

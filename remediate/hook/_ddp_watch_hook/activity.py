@@ -89,6 +89,8 @@ class _Heartbeats:
 def _counters() -> list[int]:
     """Reads only numbers that are kept on the host, so it neither creates a GPU context nor waits for one."""
     counters = [progress.state.steps if channel.EXPORTED_SETTINGS else 0, progress.state.replays]
+    if progress.state.has_peers and not progress.state.uses_nccl:  # NCCL's count has an event of its own.
+        counters.append(recorder.sequence_number() or 0)
     for kind in ("cuda", "xpu"):
         module: Any = vars(sys.modules["torch"]).get(kind)
         if hasattr(module, "memory_stats") and module.is_initialized():
