@@ -49,6 +49,20 @@ class TorchForbidden:
             raise SystemExit("this test loads torch, but lacks the `torch` marker")
 
 
+def add_up_threads(process):
+    """Wine gives the caller's own CPU time for any process. Its times of threads are right."""
+    from types import SimpleNamespace
+
+    threads = process.threads()
+    user, system = sum(one.user_time for one in threads), sum(one.system_time for one in threads)
+    return SimpleNamespace(user=user, system=system, children_user=0.0, children_system=0.0)
+
+
+if os.environ.pop("TESTS_CPU_FROM_THREADS", None):  # Only the watcher gets it.
+    import psutil
+
+    psutil.Process.cpu_times = add_up_threads
+
 if os.environ.get("TESTS_FORBID_TORCH"):
     sys.meta_path.insert(0, TorchForbidden)
 elif os.environ.get("TESTS_SAVE_TIME"):

@@ -91,7 +91,8 @@ def test_a_rank_that_crashes_behind_a_stub_is_noticed_though_its_parent_exits_0(
 
 def test_a_stuck_rank_says_where_it_stands(box, python_with):
     box.write("stuck.py", job("train(lambda step, rank: step == 2 and time.sleep(3600))"))
-    result = box.watch(python_with("2.5.1"), "stuck.py", options=["--hang-timeout", 2])
+    env = {"TESTS_CPU_FROM_THREADS": 1} if hasattr(ctypes.windll.ntdll, "wine_get_version") else {}
+    result = box.watch(python_with("2.5.1"), "stuck.py", options=["--hang-timeout", 2], env=env)
     assert result.causes == ["collective-timeout"] and "stuck.py:4" in result.said
 
 
