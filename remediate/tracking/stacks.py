@@ -83,7 +83,9 @@ def _waits_for_any_signal(process: psutil.Process) -> bool:
 
 
 def _cpu_of_children(process: psutil.Process) -> float:
-    seconds = 0.0
+    """Those that have ended count too, since a rank may run many short programs in turn."""
+    own = process.cpu_times()
+    seconds: float = own.children_user + own.children_system
     for child in descendants(process):
         with contextlib.suppress(psutil.Error):
             times = child.cpu_times()
